@@ -1,0 +1,172 @@
+"""Soft actor-critic from pixels (Haarnoja et al. 2018), as DBC and RCB use it."""
+
+import math
+from collections.abc import Sequence
+
+import gin
+import keras
+import numpy as np
+import tensorflow as tf
+
+from latentmdp.agents.base import Agent, EncoderFactory, total
+from latentmdp.agents.optimization import Adam, every, follow
+from latentmdp.core.policies import squashed_sample
+from latentmdp.errors import UserError
+from latentmdp.networks.heads import Actor, TwinCritic
+from latentmdp.objectives import Batch, Loss, Objective
+from latentmdp.ranges import Count, Discount, Fraction, Positive, Size
+from latentmdp.spec import Spec
+
+
+@gin.configurable(denylist=["spec"])
+class SAC(Agent):
+    """Twin critics and a learned temperature. The defaults are those of RCB's Appendix B.
+
+    One Adam steps the encoder, the critics and the objectives' heads down one summed loss. The
+    actor's loss never reaches the encoder. SAC reads the first view only.
+
+    Args:
+        spec: The experiment's shapes.
+        encoder: Makes the encoder and its target.
+        objectives: The representation losses.
+        hidden: Widths of the actor's and each critic's hidden layers.
+        bottleneck: The width of a LayerNorm and tanh layer at the start of each of the two.
+        critic_layer_norm: Whether the critics' hidden layers are normalised.
+        discount: γ for one agent step.
+        n_step: Rewards summed before the critic's target takes over.
+        max_shift: Random shifts of the sampled images, in pixels.
+        learning_rate: Of the encoder, the critics and the objectives' heads.
+        actor_learning_rate: Of the actor.
+        temperature_learning_rate: Of log α.
+        initial_temperature: α at the start.
+        entropy_per_action: The entropy that α aims for, per dimension of the action.
+        log_std_range: The policy's log standard deviation is squashed into this.
+        critic_tau: The share by which the target critics move.
+        encoder_tau: The share by which the target encoder moves.
+        target_period: Updates between moves of the targets.
+        actor_period: Updates between steps of the actor and α.
+        next_action_from_target: Chooses the critic target's action from the target encoder's
+            features instead of the online encoder's. With `n_step` > 1 this saves one encoding.
+    """
+
+    def __init__(
+        self,
+        spec: Spec,
+        encoder: EncoderFactory,
+        objectives: Sequence[Objective] = (),
+        hidden: Sequence[Size] = (1024, 1024, 1024),
+        bottleneck: Size | None = None,
+        critic_layer_norm: bool = False,
+        discount: Discount = 0.99,
+        n_step: Size = 1,
+        max_shift: Count = 0,
+        learning_rate: Positive = 1e-3,
+        actor_learning_rate: Positive = 1e-3,
+        temperature_learning_rate: Positive = 1e-4,
+        initial_temperature: Positive = 0.1,
+        entropy_per_action: float = -1.0,
+        log_std_range: tuple[float, float] = (-10.0, 2.0),
+        critic_tau: Fraction = 0.01,
+        encoder_tau: Fraction = 0.005,
+        target_period: Size = 4,
+        actor_period: Size = 2,
+        next_action_from_target: bool = False,
+    ) -> None:
+        if spec.discrete:
+            raise UserError("SAC needs continuous actions. For discrete ones, use @C51.")
+        super().__init__(spec, encoder, objectives, discount, n_step, max_shift)
+        self.actor = Actor(hidden, bottleneck, spec.actions, log_std_range)
+        self.critic = TwinCritic(hidden, bottleneck, critic_layer_norm)
+        self.target_critic = TwinCritic(hidden, bottleneck, critic_layer_norm)
+        self.temperature = _Temperature(initial_temperature)
+        self.networks |= {
+            "actor": self.actor,
+            "critic": self.critic,
+            "target_critic": self.target_critic,
+            "temperature": self.temperature,
+        }
+        self._learning_rates = (learning_rate, actor_learning_rate, temperature_learning_rate)
+        self._target_entropy = entropy_per_action * spec.actions
+        self._critic_tau, self._encoder_tau = critic_tau, encoder_tau
+        self._target_period, self._actor_period = target_period, actor_period
+        self._next_action_from_target = next_action_from_target
+
+    def act(
+        self, pixels: np.ndarray, context: np.ndarray, rng: np.random.Generator, frames: int | None
+    ) -> np.ndarray:
+        shape = (len(pixels), self.spec.actions)
+        noise = np.zeros(shape) if frames is None else rng.standard_normal(shape)
+        return self._act(pixels, context, noise.astype(np.float32)).numpy()
+
+    def critic_loss(self, batch: Batch) -> tuple[Loss, tf.Tensor]:
+        """The soft Bellman error summed over the twins, and the Q values [2, batch]."""
+        reward, bootstrap = batch.n_step_return(self.n_step)
+        seen = batch.embedding(self.n_step, target=self._next_action_from_target).features
+        action, log_density = self._sample(seen, batch.seed("next_action"))
+        next_q = self.target_critic(batch.embedding(self.n_step, target=True).features, action)
+        value = tf.reduce_min(next_q, 0) - self.temperature.alpha * log_density
+        q = self.critic(batch.embedding().features, batch.action)
+        error = q - tf.stop_gradient(reward + bootstrap * value)
+        return Loss(tf.reduce_sum(tf.square(error), 0)), q
+
+    def _learn(self, batch: Batch, count: tf.Tensor) -> dict[str, tf.Tensor]:
+        with tf.GradientTape() as tape:
+            critic_loss, q = self.critic_loss(batch)
+            loss, scalars = total({"critic": critic_loss} | self.objective_losses(batch))
+        self.optimizers["adam"].minimize(tape, loss)
+
+        features, seed = tf.stop_gradient(batch.embedding().features), batch.seed("action")
+        skipped = dict.fromkeys(["loss/actor", "sac/entropy"], tf.zeros([]))
+        actor = every(self._actor_period, count, lambda: self._learn_actor(features, seed), skipped)
+        every(self._target_period, count, self._move_targets)
+        # Skipped updates report zero, so this keeps the logged mean that of the actor's steps.
+        scalars |= {name: value * self._actor_period for name, value in actor.items()}
+        return scalars | {"sac/q": tf.reduce_mean(q), "sac/temperature": self.temperature.alpha}
+
+    def _learn_actor(self, features: tf.Tensor, seed: tf.Tensor) -> dict[str, tf.Tensor]:
+        with tf.GradientTape() as tape:
+            action, log_density = self._sample(features, seed)
+            q = tf.reduce_min(self.critic(features, action), 0)
+            alpha = self.temperature.alpha
+            loss = tf.reduce_mean(alpha * log_density - q)
+        self.optimizers["actor_adam"].minimize(tape, loss)
+        entropy = -tf.reduce_mean(log_density)
+        # The gradient of α · (entropy - target) with respect to log α.
+        self.optimizers["temperature_adam"].apply([alpha * (entropy - self._target_entropy)])
+        return {"loss/actor": loss, "sac/entropy": entropy}
+
+    def _move_targets(self) -> None:
+        follow(self.target_critic, self.critic, self._critic_tau)
+        follow(self.target_encoder, self.encoder, self._encoder_tau)
+
+    def _sample(self, features: tf.Tensor, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        mean, log_std = self.actor(features)
+        return squashed_sample(mean, log_std, tf.random.stateless_normal(mean.shape, seed))
+
+    def _policy(self, *inputs: tf.Tensor) -> tf.Tensor:
+        pixels, context, noise = inputs
+        return squashed_sample(*self.actor(self.encoder(pixels, context).features), noise)[0]
+
+    def _call_heads(self, batch: Batch) -> None:
+        self.critic_loss(batch)
+
+    def _build_optimizers(self) -> None:
+        self.target_critic.set_weights(self.critic.get_weights())
+        shared, actor, temperature = self._learning_rates
+        weights = self.encoder.trainable_variables + self.critic.trainable_variables
+        self.optimizers = {
+            "adam": Adam(weights + self.objective_weights, shared),
+            "actor_adam": Adam(self.actor.trainable_variables, actor),
+            "temperature_adam": Adam(self.temperature.trainable_variables, temperature, 0.5),
+        }
+
+
+class _Temperature(keras.layers.Layer):
+    def __init__(self, initial: float) -> None:
+        super().__init__(name="temperature")
+        start = keras.initializers.Constant(math.log(initial))
+        self.log_alpha = self.add_weight((), start, name="log_alpha")
+
+    @property
+    def alpha(self) -> tf.Tensor:
+        return tf.exp(self.log_alpha)

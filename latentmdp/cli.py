@@ -1,0 +1,53 @@
+"""What the commands share: messages, exit codes, and TensorFlow's start-up settings."""
+
+import importlib
+import logging
+import os
+import signal
+import sys
+from collections.abc import Callable
+
+from tqdm.contrib.logging import logging_redirect_tqdm
+
+from latentmdp.errors import RunError, StoppedError, UserError
+
+
+def run(command: Callable[[], object]) -> int:
+    """Calls `command` and returns the exit code."""
+    logger = logging.getLogger("latentmdp")
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    try:
+        with logging_redirect_tqdm([logger]):
+            command()
+    except (UserError, RunError) as error:
+        print(f"error: {_own_message(error)}", file=sys.stderr)
+        return 2 if isinstance(error, UserError) else 1
+    except StoppedError as stop:
+        print(stop, file=sys.stderr)
+        return 128 + stop.signal_number
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    return 0
+
+
+def load_tensorflow() -> None:
+    """Imports TensorFlow with oneDNN on, and quietly unless TF_CPP_MIN_LOG_LEVEL is set."""
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    stderr = os.dup(2)
+    if "TF_CPP_MIN_LOG_LEVEL" not in os.environ:
+        os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
+        # Its start-up notices come before it reads that variable.
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+    try:
+        importlib.import_module("tensorflow")
+    finally:
+        os.dup2(stderr, 2)
+        os.close(stderr)
+
+
+def _own_message(error: BaseException) -> str:
+    """The message without the call chain that gin appends to it."""
+    return str(error).partition("\n  In call to configurable")[0]

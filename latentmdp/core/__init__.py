@@ -1,0 +1,1 @@
+"""Pure tensor maths. Functions return one value per batch row."""

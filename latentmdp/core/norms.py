@@ -1,0 +1,43 @@
+"""Norms whose gradient at zero is zero, not NaN."""
+
+from typing import Literal
+
+import tensorflow as tf
+
+Norm = Literal["l2", "l1", "squared", "rms", "mean_squared", "huber"]
+
+
+def safe_sqrt(x: tf.Tensor) -> tf.Tensor:
+    """√x, exact at zero. A NaN stays a NaN."""
+    zero = x <= 0
+    return tf.where(zero, tf.zeros_like(x), tf.sqrt(tf.where(zero, tf.ones_like(x), x)))
+
+
+def huber(x: tf.Tensor) -> tf.Tensor:
+    """x²/2 within ±1 and |x| - 1/2 beyond, element by element."""
+    inner = tf.minimum(tf.abs(x), 1.0)
+    return inner * (tf.abs(x) - inner / 2)
+
+
+def norm(x: tf.Tensor, kind: Norm = "l2") -> tf.Tensor:
+    """Reduces the last axis. 'l2', 'l1' and 'squared' sum over it; the other three average."""
+    match kind:
+        case "l1":
+            return tf.reduce_sum(tf.abs(x), -1)
+        case "squared":
+            return tf.reduce_sum(tf.square(x), -1)
+        case "l2":
+            return safe_sqrt(norm(x, "squared"))
+        case "mean_squared":
+            return tf.reduce_mean(tf.square(x), -1)
+        case "rms":
+            return safe_sqrt(norm(x, "mean_squared"))
+        case "huber":
+            return tf.reduce_mean(huber(x), -1)
+    raise ValueError(f"Unknown norm {kind!r}.")
+
+
+def flatten(x: tf.Tensor, leading: int = 1) -> tf.Tensor:
+    """Joins every axis after the first `leading`, so that feature maps read as vectors."""
+    size = x.shape[leading:].num_elements()
+    return tf.reshape(x, [-1, *x.shape[1:leading], size])

@@ -1,0 +1,166 @@
+"""The Gymnasium environment for Modified-DMC."""
+
+import math
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import gin
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from latentmdp.envs.control import tasks
+from latentmdp.envs.control.spheres import Spheres
+from latentmdp.errors import UserError
+from latentmdp.ranges import Count, Positive, Range, Size, Weight
+
+Degrees = Annotated[float, Range(-180, 180)]
+Observation = dict[str, np.ndarray]
+
+
+@gin.configurable
+class ControlEnv(gymnasium.Env[Observation, np.ndarray]):
+    """A dm_control task from pixels, with a camera angle drawn per episode and per view.
+
+    An observation holds `pixels` [views, size, size, 3], `context` [views, 2], which is
+    (sin θ, cos θ), and `pose`, the joint positions that `rerender` takes. Actions lie in [-1, 1]
+    whatever the task's own bounds. An episode depends on its seed and actions alone.
+
+    Args:
+        task: Domain and task, such as 'walker_walk'.
+        image_size: Height and width in pixels.
+        action_repeat: Simulator frames per step. Their rewards are summed.
+        views: How many contexts each state is rendered in.
+        angle_range: The lowest and highest azimuth of training, in degrees.
+        eval_angles: The azimuths of evaluation, in degrees.
+        num_spheres: Distractors in each view.
+        sphere_radius: As a share of half the image's height, at the agent's distance.
+        sphere_speed: In widths of their box per simulator frame.
+        shared_spheres: Whether all views show the same spheres, or each has its own.
+        zoom: Magnification over the task's own camera.
+        camera: The model's camera to orbit. None picks one that follows the agent.
+        episode_frames: The time limit. The suite's own is 1000 frames.
+    """
+
+    def __init__(
+        self,
+        task: str = "walker_walk",
+        image_size: Annotated[int, Range(8, 2048)] = 84,
+        action_repeat: Size = 2,
+        views: Size = 2,
+        angle_range: tuple[Degrees, Degrees] = (-45.0, 45.0),
+        eval_angles: Sequence[Degrees] = (-45.0, -22.5, 0.0, 22.5, 45.0),
+        num_spheres: Annotated[int, Range(0, 1000)] = 6,
+        sphere_radius: Positive = 0.1,
+        sphere_speed: Weight = 0.015,
+        shared_spheres: bool = True,
+        zoom: Positive = 1.0,
+        camera: Count | None = None,
+        episode_frames: Annotated[int, Range(1, 1000)] = 1000,
+    ) -> None:
+        if angle_range[0] > angle_range[1]:
+            raise UserError(f"ControlEnv.angle_range must be (low, high), not {angle_range}.")
+        if not eval_angles:
+            raise UserError("ControlEnv.eval_angles is empty. To skip, set train.eval_episodes = 0.")
+        domain, name = tasks.find(task)
+        self._env = tasks.load(domain, name)
+        self.physics = self._env.physics
+        camera = tasks.default_camera(domain) if camera is None else camera
+        if camera >= self.physics.model.ncam:
+            last = self.physics.model.ncam - 1
+            raise UserError(f"ControlEnv.camera is {camera}, but {task} has cameras 0 to {last}.")
+        # MuJoCo, like the suite, opens a GL library on import.
+        from latentmdp.envs.control.camera import OrbitCamera
+
+        self._camera = OrbitCamera(self.physics, camera, image_size, zoom, sphere_radius)
+        self.name = f"{domain}_{name}"
+        self.action_repeat = action_repeat
+        self.metadata = {"render_fps": 1 / (self._env.control_timestep() * action_repeat)}
+        self._views, self._episode_frames = views, episode_frames
+        self._angle_range, self._eval_angles = np.radians(angle_range), eval_angles
+        self._sphere_settings, self._shared_spheres = (num_spheres, sphere_speed), shared_spheres
+
+        bounds = self._env.action_spec()
+        # LQR's actuators are unlimited, which dm_control reports as ±1e10.
+        limited = self.physics.model.actuator_ctrllimited.astype(bool)
+        self._low = np.where(limited, bounds.minimum, -1.0)
+        self._high = np.where(limited, bounds.maximum, 1.0)
+        self.action_space = spaces.Box(-1.0, 1.0, bounds.shape, np.float32)
+        self.observation_space = spaces.Dict(
+            pixels=spaces.Box(0, 255, (views, image_size, image_size, 3), np.uint8),
+            context=spaces.Box(-1.0, 1.0, (views, 2), np.float32),
+            pose=spaces.Box(-np.inf, np.inf, (self.physics.model.nq,), np.float64),
+        )
+
+    def evaluation_settings(self) -> dict[str, dict[str, Any]]:
+        """For each evaluation context, the arguments in which its environment differs."""
+        return {
+            f"angle_{angle:+g}": {"views": 1, "angle_range": (angle, angle)}
+            for angle in self._eval_angles
+        }
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
+        """Starts an episode. Those with the same `options['context_seed']` share their angles."""
+        super().reset(seed=seed)
+        self._env.task.random.seed(self.np_random.integers(2**32))
+        self._env.reset()
+        self._frame = 0
+        context_seed = (options or {}).get("context_seed", self.np_random.integers(2**32))
+        self._angles = np.random.default_rng(context_seed).uniform(*self._angle_range, self._views)
+        self._spheres = [Spheres(self.np_random, *self._sphere_settings) for _ in self._angles]
+        if self._shared_spheres:
+            self._spheres = self._spheres[:1] * self._views
+        return self._observe(), {}
+
+    def step(self, action: np.ndarray) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+        control = self._low + (np.clip(action, -1, 1) + 1.0) / 2 * (self._high - self._low)
+        reward = 0.0
+        for _ in range(self.action_repeat):
+            step = self._env.step(control)
+            reward += float(step.reward)
+            self._frame += 1
+            over = step.last() or self._frame >= self._episode_frames
+            if over:
+                break
+        terminated = bool(step.last() and step.discount == 0)
+        return self._observe(), reward, terminated, over and not terminated, {}
+
+    def rerender(
+        self, seed: int, poses: np.ndarray, frames: np.ndarray, context_seed: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Stored steps in a fresh context: their pixels [steps, size, size, 3] and the context.
+
+        This ends the episode in progress.
+
+        Args:
+            seed: Their episode's seed. Some tasks move a target at reset, and this restores it.
+            poses: [steps, joints], from the observations.
+            frames: [steps], the simulator frame of each, which places the spheres.
+            context_seed: Draws the new angle and spheres.
+        """
+        self.reset(seed=seed)
+        rng = np.random.default_rng(context_seed)
+        angle, spheres = rng.uniform(*self._angle_range), Spheres(rng, *self._sphere_settings)
+        images = []
+        for pose, frame in zip(poses, frames, strict=True):
+            self.physics.data.qpos[:] = pose
+            self.physics.forward()
+            images.append(self._camera.render(angle, spheres, frame))
+        return np.stack(images), _context(angle)
+
+    def close(self) -> None:
+        self.physics.free()
+
+    def _observe(self) -> Observation:
+        views = zip(self._angles, self._spheres, strict=True)
+        return {
+            "pixels": np.stack([self._camera.render(*view, self._frame) for view in views]),
+            "context": np.stack([_context(angle) for angle in self._angles]),
+            "pose": self.physics.data.qpos.copy(),
+        }
+
+
+def _context(angle: float) -> np.ndarray:
+    return np.array([math.sin(angle), math.cos(angle)], np.float32)

@@ -1,0 +1,45 @@
+"""Finds and loads the dm_control suite's tasks by name."""
+
+import re
+from typing import Any
+
+from latentmdp.errors import RunError, UserError, suggest
+
+_EGL_PACKAGES = "libegl1 libgl1 libopengl0 libegl-mesa0 libgl1-mesa-dri"
+
+
+def _suite() -> Any:
+    """Imports the suite on first use: it opens a GL display, which other runs do not need."""
+    try:
+        from dm_control import suite
+    except (ImportError, AttributeError) as error:  # PyOpenGL raises the latter without libEGL.
+        raise RunError(
+            f"MuJoCo cannot render here ({error}). On Debian or Ubuntu, run: "
+            f"sudo apt-get install {_EGL_PACKAGES}"
+        ) from error
+    return suite
+
+
+def all_tasks() -> dict[str, tuple[str, str]]:
+    """(domain, task) by joined name. Either half may hold underscores, so names are not split."""
+    return {f"{domain}_{task}": (domain, task) for domain, task in _suite().ALL_TASKS}
+
+
+def find(name: str) -> tuple[str, str]:
+    """(domain, task) for 'walker_walk', 'walker-walk', 'Walker Walk' or 'walker/walk'."""
+    tasks = all_tasks()
+    key = re.sub(r"[\s_/-]+", "_", name.strip().lower())
+    for known, pair in tasks.items():
+        if known.lower() == key:
+            return pair
+    raise UserError(f"Unknown ControlEnv.task {name!r}. {suggest(key, tasks)}")
+
+
+def load(domain: str, task: str) -> Any:
+    """The dm_control environment. LQR draws its model at load time, so that draw is fixed."""
+    return _suite().load(domain, task, task_kwargs={"random": 0})
+
+
+def default_camera(domain: str) -> int:
+    """Camera 0, except where that one does not follow the agent."""
+    return 2 if domain == "quadruped" else 0

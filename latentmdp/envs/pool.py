@@ -1,0 +1,125 @@
+"""Steps several environments, here or in worker processes, with the same results either way."""
+
+import contextlib
+import multiprocessing.connection
+import os
+import signal
+import subprocess
+import sys
+import threading
+import traceback
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from latentmdp.envs import slots
+from latentmdp.errors import RunError
+
+Commands = Mapping[int, slots.Reset | np.ndarray]
+# The signals on which a run saves and exits. Slurm's warning is USR1 or USR2 by convention.
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
+
+
+class Pool:
+    """Numbered environments. Workers run between `send` and `receive`, beside the learner."""
+
+    def __init__(self, factories: Sequence[slots.EnvFactory], workers: int) -> None:
+        numbered = list(enumerate(factories))
+        self._hosts: list[_Local | _Worker] = [
+            _Worker(dict(numbered[index::workers])) for index in range(min(workers, len(numbered)))
+        ] or [_Local(dict(numbered))]
+
+    def send(self, commands: Commands) -> None:
+        for offset, host in enumerate(self._hosts):
+            host.send({i: c for i, c in commands.items() if i % len(self._hosts) == offset})
+
+    def receive(self) -> dict[int, slots.Row]:
+        rows = {index: row for host in self._hosts for index, row in host.receive().items()}
+        return dict(sorted(rows.items()))
+
+    def run(self, commands: Commands) -> dict[int, slots.Row]:
+        self.send(commands)
+        return self.receive()
+
+    def close(self) -> None:
+        for host in self._hosts:
+            host.close()
+
+
+class _Local:
+    def __init__(self, factories: Mapping[int, slots.EnvFactory]) -> None:
+        self._envs = {index: factory() for index, factory in factories.items()}
+
+    def send(self, commands: Commands) -> None:
+        self._commands = commands
+
+    def receive(self) -> dict[int, slots.Row]:
+        return {i: slots.run(self._envs[i], command) for i, command in self._commands.items()}
+
+    def close(self) -> None:
+        for env in self._envs.values():
+            env.close()
+
+
+class _Worker:
+    """A fresh interpreter: it inherits no TensorFlow state, GL context or lock, and unlike
+    `multiprocessing`'s it does not run the user's script again."""
+
+    def __init__(self, factories: Mapping[int, slots.EnvFactory]) -> None:
+        self._connection, theirs = multiprocessing.connection.Pipe()
+        path = os.pathsep.join([*sys.path, str(Path(__file__).parents[2])])
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-m", __name__, str(theirs.fileno())],
+                stdin=subprocess.PIPE,
+                pass_fds=[theirs.fileno()],
+                env=os.environ | {"PYTHONPATH": path},
+                start_new_session=True,
+            )
+        self.send(factories)
+
+    def send(self, message: Any) -> None:
+        with contextlib.suppress(ConnectionError):  # `receive` reports it, with the cause.
+            self._connection.send(message)
+
+    def receive(self) -> dict[int, slots.Row]:
+        try:
+            reply = self._connection.recv()
+        except (EOFError, OSError):
+            code = self._process.wait()
+            cause = f"signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"status {code}"
+            raise RunError(f"An environment worker died with {cause}.") from None
+        if isinstance(reply, str):
+            raise RunError(f"An environment worker failed:\n{reply}")
+        return reply
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.communicate()
+        self._connection.close()
+
+
+def _serve(connection: multiprocessing.connection.Connection) -> None:
+    # A scheduler signals every process of a job. The parent must finish its tick to save.
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+
+    def die_with_parent() -> None:
+        os.read(0, 1)
+        os._exit(0)
+
+    threading.Thread(target=die_with_parent, daemon=True).start()
+    try:
+        host = _Local(connection.recv())
+        while True:
+            host.send(connection.recv())
+            connection.send(host.receive())
+    except Exception:
+        with contextlib.suppress(OSError):  # The parent may be gone.
+            connection.send(traceback.format_exc())
+
+
+if __name__ == "__main__":
+    _serve(multiprocessing.connection.Connection(int(sys.argv[1])))

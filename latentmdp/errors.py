@@ -1,0 +1,28 @@
+"""Failures that a command reports in one message, without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class UserError(ValueError):
+    """The user's input is wrong. Commands exit 2."""
+
+
+class RunError(RuntimeError):
+    """The run cannot go on: a loss diverged, a worker died, the disk is full. Commands exit 1."""
+
+
+class StoppedError(Exception):
+    """A signal stopped the run, and it was saved. Commands exit 128 plus the signal's number."""
+
+    def __init__(self, signal_number: int, frames: int) -> None:
+        super().__init__(f"Stopped and saved at {frames:,} frames. The same command resumes it.")
+        self.signal_number = signal_number
+
+
+def suggest(name: str, valid: Iterable[str]) -> str:
+    """A sentence naming the valid names nearest to `name`."""
+    by_lowercase = {candidate.lower(): candidate for candidate in valid}
+    nearest = difflib.get_close_matches(name.lower(), by_lowercase, n=3, cutoff=0.6)
+    nearest = nearest or difflib.get_close_matches(name.lower(), by_lowercase, n=3, cutoff=0)
+    return f"Nearest: {', '.join(by_lowercase[match] for match in nearest)}." if nearest else ""

@@ -1,0 +1,4 @@
+"""Keras layers: encoders, latent models, decoders and the agents' heads.
+
+Layers use `gin.register`: `gin.configurable` replaces `__init__`, whose signature Keras reads.
+"""

@@ -1,0 +1,90 @@
+"""The embedding φ, from pixels and a context to a latent state."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import gin
+import keras
+import tensorflow as tf
+
+from latentmdp.core.norms import flatten
+from latentmdp.errors import UserError
+from latentmdp.networks import images
+from latentmdp.networks.mlp import Activation, Dense
+from latentmdp.ranges import Size
+
+Convolution = tuple[Size, Size, Size]  # filters, kernel, stride
+
+
+class Embedding(NamedTuple):
+    """What an encoder returns. The two are the same unless the encoder has a trunk."""
+
+    features: tf.Tensor  # The agent's input.
+    latent: tf.Tensor  # The objectives' input.
+
+
+@gin.register
+class Encoder(keras.layers.Layer):
+    """ReLU convolutions, then dense layers that also see the context. The default is DBC's.
+
+    Args:
+        convolutions: (filters, kernel, stride) of each.
+        padding: Of the convolutions.
+        patch: (filters, size) of a first layer on patches that do not overlap. It equals a
+            convolution whose stride is its kernel, and runs as one matrix product.
+        trunk: The width of a LayerNorm and ELU layer before the latent. The agent then reads the
+            trunk, and the objectives read the latent.
+        latent_size: None leaves the last feature map as the latent.
+        layer_norm: Whether the latent is normalised.
+        activation: Of the latent.
+    """
+
+    def __init__(
+        self,
+        convolutions: Sequence[Convolution] = ((32, 3, 2), (32, 3, 1), (32, 3, 1), (32, 3, 1)),
+        padding: Literal["valid", "same"] = "valid",
+        patch: tuple[Size, Size] | None = None,
+        trunk: Size | None = None,
+        latent_size: Size | None = 50,
+        layer_norm: bool = True,
+        activation: Activation = "linear",
+    ) -> None:
+        super().__init__(name="encoder")
+        self.patch_size = patch[1] if patch else None
+        self.patch = Dense(patch[0], "patch", "relu") if patch else None
+        self.convolutions = [
+            keras.layers.Conv2D(*sizes, padding, activation="relu", name=f"conv{index}")
+            for index, sizes in enumerate(convolutions)
+        ]
+        self.trunk = Dense(trunk, "trunk", "elu", layer_norm=True) if trunk else None
+        self.head = Dense(latent_size, "latent", activation, layer_norm) if latent_size else None
+
+    def build(self, pixels_shape: Sequence[int], context_shape: Sequence[int]) -> None:
+        height, width = pixels_shape[2:4]
+        if self.patch_size and (height % self.patch_size or width % self.patch_size):
+            raise UserError(
+                f"Encoder.patch of size {self.patch_size} does not tile a {height}×{width} image."
+            )
+        size = min(height, width) // (self.patch_size or 1)
+        for layer in self.convolutions:
+            lost = layer.kernel_size[0] - 1 if layer.padding == "valid" else 0
+            size = -((lost - size) // layer.strides[0])
+            if size < 1:
+                raise UserError(f"A {height}×{width} image is too small for Encoder.convolutions.")
+
+    def call(self, pixels: tf.Tensor, context: tf.Tensor) -> Embedding:
+        """`pixels` is uint8 [batch, frames, height, width, channels]; `context` is [batch, k]."""
+        if self.patch:
+            tiles = images.patches(pixels, self.patch_size)
+            x = self.patch(tf.cast(tf.reshape(tiles, [-1, tiles.shape[-1]]), tf.float32) / 255)
+            x = tf.reshape(x, [-1, *tiles.shape[1:3], self.patch.units])
+        else:
+            x = tf.cast(images.join_frames(pixels), tf.float32) / 255
+        for layer in self.convolutions:
+            x = layer(x)
+        if self.trunk or self.head:
+            x = tf.concat([flatten(x), context], -1) if context.shape[-1] else flatten(x)
+        if self.trunk:
+            x = self.trunk(x)
+        latent = self.head(x) if self.head else x
+        return Embedding(x if self.trunk else latent, latent)

@@ -1,0 +1,58 @@
+"""The agents' heads: SAC's actor and twin critics, and C51's value distribution."""
+
+from collections.abc import Sequence
+
+import keras
+import tensorflow as tf
+
+from latentmdp.core.norms import flatten
+from latentmdp.networks.mlp import MLP, Dense
+
+
+def _bottleneck(units: int | None) -> keras.layers.Layer:
+    if units is None:
+        return keras.layers.Identity(name="bottleneck")
+    return Dense(units, "bottleneck", "tanh", layer_norm=True)
+
+
+class Actor(keras.layers.Layer):
+    """Maps features to the mean and log standard deviation of an unsquashed action."""
+
+    def __init__(
+        self,
+        hidden: Sequence[int],
+        bottleneck: int | None,
+        actions: int,
+        log_std_range: tuple[float, float],
+    ) -> None:
+        super().__init__(name="actor")
+        self.bottleneck, self.mlp = _bottleneck(bottleneck), MLP(hidden, 2 * actions)
+        self.log_std_range = log_std_range
+
+    def call(self, features: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        mean, raw = tf.split(self.mlp(self.bottleneck(flatten(features))), 2, -1)
+        low, high = self.log_std_range
+        return mean, low + (high - low) * (tf.tanh(raw) + 1) / 2
+
+
+class TwinCritic(keras.layers.Layer):
+    """Maps (features, action) to two Q values, as [2, batch]."""
+
+    def __init__(self, hidden: Sequence[int], bottleneck: int | None, layer_norm: bool) -> None:
+        super().__init__(name="critic")
+        self.bottleneck = _bottleneck(bottleneck)
+        self.mlp = MLP(hidden, 1, layer_norm=layer_norm, members=2)
+
+    def call(self, features: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
+        return self.mlp(tf.concat([self.bottleneck(flatten(features)), action], -1))[..., 0]
+
+
+class CategoricalHead(keras.layers.Layer):
+    """Maps features to the logits of each action's return, as [batch, actions, atoms]."""
+
+    def __init__(self, hidden: Sequence[int], actions: int, atoms: int) -> None:
+        super().__init__(name="head")
+        self.mlp, self.shape = MLP(hidden, actions * atoms), (actions, atoms)
+
+    def call(self, features: tf.Tensor) -> tf.Tensor:
+        return tf.reshape(self.mlp(flatten(features)), [-1, *self.shape])

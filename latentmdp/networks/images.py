@@ -1,0 +1,33 @@
+"""Rearranges uint8 frame stacks [batch, frames, height, width, channels].
+
+These steps only move bytes. XLA does that several times faster than TensorFlow's CPU kernels,
+so they are compiled with it even where the convolutions are not.
+"""
+
+import tensorflow as tf
+
+
+@tf.function(jit_compile=True, autograph=False)
+def shift(pixels: tf.Tensor, offsets: tf.Tensor) -> tf.Tensor:
+    """Moves each stack by its `offsets` [2, batch] of rows and columns, repeating the edge."""
+    for axis in (2, 3):
+        size = pixels.shape[axis]
+        source = tf.clip_by_value(tf.range(size) + offsets[axis - 2][:, None], 0, size - 1)
+        pixels = tf.gather(pixels, source, axis=axis, batch_dims=1)
+    return pixels
+
+
+@tf.function(jit_compile=True, autograph=False)
+def join_frames(pixels: tf.Tensor) -> tf.Tensor:
+    """[batch, height, width, frames · channels], oldest frame first."""
+    return tf.concat(tf.unstack(pixels, axis=1), -1)
+
+
+@tf.function(jit_compile=True, autograph=False)
+def patches(pixels: tf.Tensor, size: int) -> tf.Tensor:
+    """[batch, rows, columns, frames · size · size · channels] of patches that do not overlap."""
+    _, frames, height, width, channels = pixels.shape
+    rows, columns = height // size, width // size
+    tiles = tf.reshape(pixels, [-1, frames, rows, size, columns, size * channels])
+    tiles = tf.transpose(tiles, [0, 2, 4, 1, 3, 5])
+    return tf.reshape(tiles, [-1, rows, columns, frames * size * size * channels])

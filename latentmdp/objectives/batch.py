@@ -1,0 +1,114 @@
+"""A sampled window as objectives see it."""
+
+import functools
+import zlib
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, TypeVar
+
+import keras
+import tensorflow as tf
+
+from latentmdp.networks import images
+from latentmdp.networks.encoders import Embedding
+from latentmdp.spec import Spec, Window
+
+T = TypeVar("T")
+
+
+class Batch:
+    """Encodes each image of a window when it is first asked for, and never twice.
+
+    `step` counts from the window's start and stops at the episode's end. View 0 is the one that
+    the agent acted on.
+
+    Attributes:
+        window: The raw `Window`, as tensors.
+        action: [batch, actions], the action at step 0; one-hot if discrete.
+        reward: [batch], the reward for it.
+        partner: [batch], a permutation that pairs each row with another.
+        frames: How many frames the run has seen, for schedules.
+        discount: The agent's γ.
+        heads: The agent's functions of features by name, such as C51's 'logits'. They pass
+            gradients to their input, but the agent's own weights are not trained through them.
+    """
+
+    def __init__(
+        self,
+        window: Window,
+        spec: Spec,
+        encoders: tuple[keras.layers.Layer, keras.layers.Layer],
+        heads: Mapping[str, Callable[[tf.Tensor], tf.Tensor]],
+        key: tf.Tensor,
+        frames: tf.Tensor,
+        discount: float,
+        max_shift: int,
+    ) -> None:
+        self.window, self.spec, self.heads = window, spec, heads
+        self.action, self.reward = window.action[:, 0], window.reward[:, 0]
+        self.partner, self.frames, self.discount = window.partner, frames, discount
+        self._encoders, self._key, self._max_shift = encoders, key, max_shift
+        self._cache: dict[Hashable, Any] = {}
+
+    def seed(self, name: str) -> tf.Tensor:
+        """A seed for `tf.random.stateless_*`, different for each name, update and run."""
+        return tf.bitwise.bitwise_xor(self._key, [zlib.crc32(name.encode()) >> 1, 0])
+
+    def once(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Shares a result among the objectives of one update."""
+        if key not in self._cache:
+            self._cache[key] = compute()
+        return self._cache[key]
+
+    def pixels(self, step: int = 0, view: int = 0) -> tf.Tensor:
+        """The uint8 stack [batch, frames, height, width, channels] that the encoder is given."""
+        return self.once(("pixels", step, view), functools.partial(self._pixels, step, view))
+
+    def embedding(self, step: int = 0, view: int = 0, target: bool = False) -> Embedding:
+        """The encoder's output, or with `target` the target encoder's, which has no gradient."""
+
+        def encode() -> Embedding:
+            context = self._from_step(self.window.context[:, :, view], step, 1)[:, 0]
+            embedding = self._encoders[target](self.pixels(step, view), context)
+            return Embedding(*map(tf.stop_gradient, embedding)) if target else embedding
+
+        return self.once(("embedding", step, view, target), encode)
+
+    def latent(self, step: int = 0, view: int = 0, target: bool = False) -> tf.Tensor:
+        """φ(s(t + step)), as [batch, dim] or a feature map."""
+        return self.embedding(step, view, target).latent
+
+    def next_latents(self, view: int = 0, target: bool = False) -> tf.Tensor:
+        """φ of each draw of the next state, as [batch, draws, ...]. Replay has one draw."""
+        return tf.stack([self.latent(1 + i, view, target) for i in range(self.spec.draws)], 1)
+
+    def terminal(self, step: int = 1) -> tf.Tensor:
+        """[batch]: 1 where s(t + step) is a terminal state, else 0."""
+        return tf.cast(self.window.terminal & (self.window.length <= step), tf.float32)
+
+    def n_step_return(self, steps: int) -> tuple[tf.Tensor, tf.Tensor]:
+        """The discounted sum of `steps` rewards, and the weight of s(t + steps)'s value."""
+        discounts = tf.constant([self.discount**step for step in range(steps)])
+        taken = tf.cast(tf.minimum(self.window.length, steps), tf.float32)
+        total = tf.reduce_sum(self.window.reward[:, :steps] * discounts, 1)
+        return total, self.discount**taken * (1 - self.terminal(steps))
+
+    def _pixels(self, step: int, view: int) -> tf.Tensor:
+        pixels = self._from_step(self.window.pixels, step, self.spec.frame_stack, view)
+        if not self._max_shift:
+            return pixels
+        seed, most = self.seed(f"shift/{step}/{view}"), self._max_shift
+        offsets = tf.random.stateless_uniform([2, pixels.shape[0]], seed, -most, most + 1, tf.int32)
+        return images.shift(pixels, offsets)
+
+    def _from_step(self, x: tf.Tensor, step: int, count: int, view: int | None = None) -> tf.Tensor:
+        """`count` entries along the time axis, from `step` or the episode's end if sooner."""
+        rows, times = x.shape[:2]
+        if step + count > times:
+            raise ValueError(f"Step {step} is outside the window. Declare it in `needs.steps`.")
+        time = tf.minimum(self.window.length, step)[:, None] + tf.range(count)
+        index = tf.range(rows)[:, None] * times + time
+        if view is None:
+            return tf.gather(tf.reshape(x, [rows * times, *x.shape[2:]]), index)
+        if view >= x.shape[2]:
+            raise ValueError(f"View {view} is outside the window. Declare it in `needs.views`.")
+        return tf.gather(tf.reshape(x, [-1, *x.shape[3:]]), index * x.shape[2] + view)

@@ -1,0 +1,1 @@
+"""Experience replay that stores each frame once. Nothing here imports TensorFlow."""

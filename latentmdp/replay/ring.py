@@ -1,0 +1,59 @@
+"""A ring of ticks. Each tick adds one row to each environment's stream."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+Rows = dict[str, np.ndarray]
+
+
+class Ring:
+    """Named columns [ticks, streams, ...], indexed by absolute tick. The oldest is overwritten."""
+
+    def __init__(self, size: int, example: Mapping[str, np.ndarray]) -> None:
+        """`example` is one tick: [streams, ...] for each column."""
+        self.size = size
+        self.stop = 0  # The next tick to be written.
+        self._example = example
+        self.tick_bytes = sum(value.nbytes for value in example.values())
+        self._columns: Rows = {}
+
+    def allocate(self, most_ticks: int) -> None:
+        """Reserves room, but for no more than the `most_ticks` that will ever have been added."""
+        rows = min(self.size, most_ticks)
+        self._columns = {
+            name: np.zeros((rows, *value.shape), value.dtype)
+            for name, value in self._example.items()
+        }
+
+    @property
+    def start(self) -> int:
+        """The oldest tick that is still held."""
+        return max(0, self.stop - self.size)
+
+    def add(self, tick: Mapping[str, np.ndarray]) -> None:
+        for name, column in self._columns.items():
+            column[self.stop % self.size] = tick[name]
+        self.stop += 1
+
+    def read(
+        self, name: str, ticks: np.ndarray, streams: np.ndarray, views: int | None = None
+    ) -> np.ndarray:
+        """A copy of some rows of a column, or of their first `views` only."""
+        column = self._columns[name]
+        return (column if views is None else column[:, :, :views])[ticks % self.size, streams]
+
+    def spans(self, since: int, max_bytes: int) -> Iterator[tuple[int, int, Rows]]:
+        """(start, stop, rows) for the held ticks from `since` on, in pieces, without copying."""
+        start = max(since, self.start)
+        while start < self.stop:
+            at = start % self.size
+            count = min(self.stop - start, self.size - at, max(1, max_bytes // self.tick_bytes))
+            yield start, start + count, {n: c[at : at + count] for n, c in self._columns.items()}
+            start += count
+
+    def restore(self, start: int, rows: Mapping[str, np.ndarray]) -> None:
+        """Writes back one of `spans`' pieces. They must come oldest first."""
+        for name, column in self._columns.items():
+            column[(start + np.arange(len(rows[name]))) % self.size] = rows[name]
+            self.stop = start + len(rows[name])

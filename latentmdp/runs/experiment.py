@@ -1,0 +1,52 @@
+"""Builds the environment, agent and experience that gin's present settings describe."""
+
+import functools
+
+import gin
+import keras
+
+from latentmdp.envs import slots
+from latentmdp.errors import RunError
+from latentmdp.runs import machine
+from latentmdp.runs.checkpoints import Checkpoint
+from latentmdp.runs.experience import Experience
+from latentmdp.runs.interaction import Interaction
+from latentmdp.runs.settings import Settings
+
+
+class Experiment:
+    """Construction checks the settings and is quick. `build` then draws the weights."""
+
+    def __init__(self) -> None:
+        self.settings = settings = Settings()  # type: ignore[call-arg]  # gin gives the arguments.
+        self.device, self._on_gpu = machine.choose_device(settings.threads)
+        keras.backend.clear_session()  # Unnamed layers get the same names in every process.
+        # With its arguments spelled out, a worker can make the environment without gin's state.
+        make_env = functools.partial(settings.env, **gin.get_bindings(settings.env))
+        self.env = settings.env()
+        self.title: str = getattr(self.env.unwrapped, "name", type(self.env.unwrapped).__name__)
+        self.fps: float = self.env.metadata.get("render_fps", 30)
+        self.agent = settings.agent(slots.describe(self.env, settings.frame_stack))
+        self.experience: Experience = Interaction(settings, self.env, make_env, self.agent)
+
+    def check_memory(self) -> None:
+        size, agent = self.settings.batch_size, self.agent
+        batch = machine.batch_bytes(size, agent.spec, agent.needs, self._on_gpu)
+        machine.check_memory(self.experience.memory_bytes(), batch)
+
+    def build(self) -> None:
+        xla = self.settings.xla
+        self.agent.build(self.settings.seed, self._on_gpu if xla is None else xla)
+
+    def restore(self, checkpoint: Checkpoint) -> None:
+        """Loads the agent's weights, targets and optimisers."""
+        stored, variables = checkpoint.group("agent"), self.agent.variables()
+        shapes = {(name, tuple(variable.shape)) for name, variable in variables.items()}
+        if odd := shapes ^ {(name, array.shape) for name, array in stored.items()}:
+            raise RunError(f"{checkpoint.path} does not fit this agent: {min(odd)[0]} differs.")
+        for name, variable in variables.items():
+            variable.assign(stored[name])
+
+    def close(self) -> None:
+        self.experience.close()
+        self.env.close()

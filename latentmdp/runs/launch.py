@@ -1,0 +1,104 @@
+"""From gin files to a finished run folder."""
+
+import contextlib
+import logging
+import signal
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import gin
+import tensorflow as tf
+
+from latentmdp.envs.pool import STOP_SIGNALS
+from latentmdp.errors import RunError, StoppedError
+from latentmdp.runs import config
+from latentmdp.runs.checkpoints import Checkpoints
+from latentmdp.runs.experiment import Experiment
+from latentmdp.runs.folder import RunFolder
+from latentmdp.runs.loop import Loop
+
+log = logging.getLogger(__name__)
+
+
+def train(
+    gin_files: Sequence[str | Path],
+    gin_params: Sequence[str] = (),
+    root_dir: str | Path | None = None,
+) -> dict[str, Any]:
+    """Starts, resumes or extends a run, and returns its summary."""
+    bindings = config.bind(gin_files, gin_params)
+    with contextlib.closing(Experiment()) as experiment:
+        settings = experiment.settings
+        config.check_used(bindings)
+        operative = gin.operative_config_str()
+        name = f"{Path(gin_files[0]).stem}-seed{settings.seed}-{config.digest(operative)}"
+        folder = RunFolder(Path(root_dir).expanduser() if root_dir else Path("runs", name))
+        folder.check_settings(operative)
+        if (summary := folder.summary()) and summary["frames"] >= settings.num_frames:
+            log.info(
+                "The run in %s is finished, at %s frames. A larger train.num_frames extends it.",
+                folder.path,
+                f"{summary['frames']:,}",
+            )
+            return summary
+        experiment.check_memory()
+        experiment.build()
+        with folder.locked(), _catching_signals() as signals, _explaining_failures(folder.path):
+            folder.check_settings(operative)  # Another run may have begun there since.
+            return _run(experiment, folder, operative, signals)
+
+
+def _run(
+    experiment: Experiment, folder: RunFolder, operative: str, signals: list[int]
+) -> dict[str, Any]:
+    checkpoints = Checkpoints(folder.path / "checkpoints")
+    resumed = checkpoints.load()
+    folder.begin(operative)
+    log.info("Training on %s, in %s", experiment.device, folder.path)
+    if resumed:
+        log.info("Resuming from %s", resumed.path.name)
+    loop = Loop(experiment, folder.path, checkpoints, resumed, stopping=lambda: bool(signals))
+    del resumed
+    with contextlib.closing(loop.metrics):
+        if not loop.run():
+            raise StoppedError(signals[0], loop.frames)
+    latest = {name: value for line in loop.metrics.lines for name, value in line.items()}
+    results = {"environment": experiment.title, "seed": experiment.settings.seed}
+    results |= {"device": experiment.device, "frames": loop.frames, "updates": loop.updates}
+    for name, value in latest.items():
+        if name.startswith(("eval/", "train/", "latent/", "probe/")):
+            results[name.removeprefix("probe/")] = value
+    results["perf/seconds"] = sum(line.get("perf/seconds", 0) for line in loop.metrics.lines)
+    log.info("Finished. The results are in %s", folder.path)
+    return folder.finish(results)
+
+
+@contextlib.contextmanager
+def _catching_signals() -> Iterator[list[int]]:
+    """Collects stop signals, for the loop to act on between ticks."""
+    caught: list[int] = []
+
+    def catch(number: int, _: object) -> None:
+        caught.append(number)
+        if number == signal.SIGINT:  # A second Ctrl-C ends the run at once.
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    previous = {number: signal.signal(number, catch) for number in STOP_SIGNALS}
+    try:
+        yield caught
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+@contextlib.contextmanager
+def _explaining_failures(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, tf.errors.ResourceExhaustedError, tf.errors.PermissionDeniedError) as error:
+        cause = getattr(error, "strerror", None) or str(error).strip()[-300:]
+        raise RunError(
+            f"The run in {folder} cannot go on: {cause}. Its last checkpoint is whole; "
+            "mend the cause and run the same command again."
+        ) from error

@@ -1,0 +1,171 @@
+"""The one training loop."""
+
+import logging
+import math
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+import tqdm
+
+from latentmdp import seeds
+from latentmdp.analysis import curves, video
+from latentmdp.errors import RunError
+from latentmdp.runs import files
+from latentmdp.runs.checkpoints import Checkpoint, Checkpoints
+from latentmdp.runs.experiment import Experiment
+from latentmdp.runs.metrics import MetricsLog
+from latentmdp.runs.tally import Stopwatch, Tally
+from latentmdp.spec import Needs
+
+log = logging.getLogger(__name__)
+
+
+class Loop:
+    """Advances an experiment tick by tick. It logs, evaluates and saves only between ticks."""
+
+    def __init__(
+        self,
+        experiment: Experiment,
+        folder: Path,
+        checkpoints: Checkpoints,
+        resumed: Checkpoint | None,
+        stopping: Callable[[], bool],
+    ) -> None:
+        self._settings, self._agent = experiment.settings, experiment.agent
+        self._experience, self._fps = experiment.experience, experiment.fps
+        self._title, self._folder = experiment.title, folder
+        self._checkpoints, self._stopping = checkpoints, stopping
+        if resumed:
+            experiment.restore(resumed)
+        self._experience.open(resumed)
+
+        state = {name: int(x) for name, x in resumed.group("loop").items()} if resumed else {}
+        self.updates = state.get("updates", 0)
+        # The frame at which each periodic job last ran.
+        self._last = {
+            "log": state.get("log", 0),
+            "eval": state.get("eval", -1 if self._experience.evaluates_at_start else 0),
+            "checkpoint": self.frames,
+        }
+        self._tally = Tally(resumed.group("tally") if resumed else {})
+        self._timed = Stopwatch(self.frames)
+        self.metrics = MetricsLog(folder, keep=state.get("lines", 0))
+
+    @property
+    def frames(self) -> int:
+        return self._experience.frames
+
+    def run(self) -> bool:
+        """Trains to the end and returns True, or saves and returns False if told to stop."""
+        settings = self._settings
+        with tqdm.tqdm(
+            total=settings.num_frames,
+            initial=min(self.frames, settings.num_frames),
+            unit=" frames",
+            unit_scale=True,
+            smoothing=0.01,
+            mininterval=0.5 if sys.stderr.isatty() else 60,
+            maxinterval=120,
+        ) as bar:
+            while True:
+                if self._due("log", settings.log_every):
+                    self._log()
+                if self._due("eval", settings.eval_every):
+                    self._evaluate()
+                over = self.frames >= settings.num_frames or self._stopping()
+                if over or self._due("checkpoint", settings.checkpoint_every):
+                    self._save()
+                if over:
+                    break
+                self._tick()
+                bar.update(min(self.frames, settings.num_frames) - bar.n)
+        # These closing lines come after the last checkpoint, so a longer run replaces them.
+        if self._last["log"] < self.frames and not self._stopping():
+            self._log()
+        if self._last["eval"] < self.frames and not self._stopping():
+            self._evaluate()
+        self._draw_curve()
+        return not self._stopping()
+
+    def _due(self, job: str, period: int) -> bool:
+        return self.frames // period > self._last[job] // period
+
+    def _tick(self) -> None:
+        with self._timed("act"):
+            self._experience.start_tick()
+        results = []
+        while self.updates < self._experience.updates_due:
+            with self._timed("sample"):
+                rng = seeds.generator(self._settings.seed, "sample", self.updates)
+                window = self._experience.sample(rng, self._settings.batch_size, self._agent.needs)
+            with self._timed("update"):
+                results.append(self._agent.update(window, self.updates, self.frames))
+            self.updates += 1
+        with self._timed("update"):  # On a GPU, this is where the tick's updates are awaited.
+            for result in results:
+                self._tally.add(self._finite({k: float(v.numpy()) for k, v in result.items()}))
+        with self._timed("wait"):
+            for score in self._experience.finish_tick():
+                self._tally.add({"train/return": score})
+
+    def _log(self) -> None:
+        scalars = self._tally.take()
+        if self.updates:
+            rng = seeds.generator(self._settings.seed, "diagnose", self.frames)
+            needs = Needs(self._agent.needs.steps, self._agent.spec.views)
+            with self._timed("diagnose"):
+                window = self._experience.sample(rng, self._settings.batch_size, needs)
+                scalars |= self._finite(self._agent.diagnose(window, self.frames))
+        scalars |= self._timed.take(self.frames)
+        scalars["perf/memory_bytes"] = psutil.Process().memory_info().rss
+        self.metrics.write(self.frames, scalars | {"updates": self.updates})
+        self._last["log"] = self.frames
+        if not self._settings.eval_episodes and self._due("eval", self._settings.eval_every):
+            self._draw_curve()
+
+    def _evaluate(self) -> None:
+        if self._settings.eval_episodes:
+            with self._timed("eval"):
+                evaluation = self._experience.evaluate(self._stopping)
+                if evaluation is None:
+                    return
+                self.metrics.write(self.frames, evaluation.scalars)
+                name, value = next(iter(evaluation.scalars.items()))
+                log.info("%s frames: %s %.4g", f"{self.frames:,}", name, value)
+                self._draw_curve()
+                if evaluation.video:
+                    with files.replacing(self._folder / "video.mp4") as path:
+                        video.write(path, evaluation.video, self._fps)
+        self._last["eval"] = self.frames
+
+    def _draw_curve(self) -> None:
+        with files.replacing(self._folder / "curve.png") as path:
+            curves.draw(self.metrics.lines, self._title, path)
+
+    def _save(self) -> None:
+        with self._timed("checkpoint"):
+            weights = {name: x.numpy() for name, x in self._agent.variables().items()}
+            self._finite({name: np.abs(x).max(initial=0) for name, x in weights.items()})
+            state = {"updates": self.updates, "lines": len(self.metrics.lines)}
+            groups: dict[str, Mapping[str, Any]] = {
+                "agent": weights,
+                "experience": self._experience.state(),
+                "loop": state | {job: self._last[job] for job in ("log", "eval")},
+                "tally": self._tally.state(),
+            }
+            self._checkpoints.save(self.frames, groups, self._experience.ring)
+        self._last["checkpoint"] = self.frames
+
+    def _finite(self, scalars: dict[str, float]) -> dict[str, float]:
+        if bad := [f"{name} is {x}" for name, x in scalars.items() if not math.isfinite(x)]:
+            # One bad term spoils the weights, and with them whatever the update computes later.
+            causes = [text for text in bad if text.startswith("loss/") and "/actor " not in text]
+            raise RunError(
+                f"Training diverged at {self.frames:,} frames: {', '.join((causes or bad)[:6])}. "
+                "Earlier checkpoints are untouched."
+            )
+        return scalars

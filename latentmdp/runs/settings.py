@@ -1,0 +1,76 @@
+"""The `train.*` bindings, which every run has."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Annotated
+
+import gin
+import gymnasium
+
+from latentmdp.agents.base import Agent
+from latentmdp.ranges import Count, Positive, Range, Size
+
+
+@gin.configurable("train")
+@dataclasses.dataclass(kw_only=True)
+class Settings:
+    """Frames are the simulator's, before action repeat; for DonutWorld they are samples drawn.
+
+    Attributes:
+        env: The environment's class.
+        agent: The agent's class.
+        seed: Every random draw derives from it.
+        num_frames: The run's length.
+        warmup_frames: Frames of random actions before learning starts.
+        batch_size: Transitions in an update.
+        updates_per_step: Updates for each agent step after the warm-up.
+        replay_capacity: In transitions. An episode's final observation takes the room of one.
+        frame_stack: Frames in a state.
+        num_envs: Environments that step together.
+        episodes_per_block: Consecutive episodes of an environment that share their contexts.
+        fresh_contexts: Renders each sampled second view again, in a new context.
+        draws: Next states for each state and action, where they can be drawn at will.
+        log_every: In frames.
+        eval_every: In frames.
+        eval_episodes: For each evaluation context. 0 turns evaluation off.
+        checkpoint_every: In frames.
+        num_workers: Processes that simulate beside the learner. 0 simulates in its process.
+        threads: The learner's CPU threads. 0 uses every core.
+        xla: Whether XLA compiles the update. None means on a GPU only.
+    """
+
+    env: Callable[..., gymnasium.Env]
+    agent: Callable[..., Agent]
+    seed: Count = 0
+    num_frames: Size = 700_000
+    warmup_frames: Count = 2000
+    batch_size: Annotated[int, Range(2)] = 512
+    updates_per_step: Positive = 1.0
+    replay_capacity: Size = 351_000
+    frame_stack: Size = 3
+    num_envs: Size = 1
+    episodes_per_block: Size = 1
+    fresh_contexts: bool = False
+    draws: Size = 1
+    log_every: Size = 2000
+    eval_every: Size = 20_000
+    eval_episodes: Count = 2
+    checkpoint_every: Size = 20_000
+    num_workers: Count = 1
+    threads: Count = 0
+    xla: bool | None = None
+
+
+# Settings that a resumed run may change. The last two can change how sums are rounded.
+ADJUSTABLE = frozenset({
+    "train.num_frames",
+    "train.log_every",
+    "train.eval_every",
+    "train.eval_episodes",
+    "train.checkpoint_every",
+    "train.num_workers",
+    "ControlEnv.eval_angles",
+    "C51.epsilon_eval",
+    "train.threads",
+    "train.xla",
+})  # fmt: skip

@@ -1,0 +1,51 @@
+"""What environments, replay, agents and objectives tell each other. No TensorFlow here."""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+
+
+@dataclasses.dataclass(frozen=True)
+class Spec:
+    """The shapes of one experiment."""
+
+    frame_shape: tuple[int, ...]  # height, width, channels
+    frame_stack: int
+    views: int  # Contexts in which each state is rendered.
+    context_size: int
+    actions: int  # How many there are if `discrete`; otherwise their dimension.
+    discrete: bool
+    draws: int = 1  # Next states drawn for each state and action.
+
+
+@dataclasses.dataclass(frozen=True)
+class Needs:
+    """What each sampled window must hold. `a | b` satisfies both."""
+
+    steps: int = 1
+    views: int = 1
+    shared_contexts: bool = False  # Whether a row and its partner must have the same contexts.
+
+    def __or__(self, other: "Needs") -> "Needs":
+        return Needs(
+            max(self.steps, other.steps),
+            max(self.views, other.views),
+            self.shared_contexts or other.shared_contexts,
+        )
+
+
+class Window(NamedTuple):
+    """A batch of short stretches of experience, each starting at its own step t.
+
+    `pixels` runs from the oldest frame of s(t)'s stack to the newest of s(t + steps), so stacks
+    share their frames. Before an episode's start and after its end the nearest frame repeats.
+    """
+
+    pixels: np.ndarray  # uint8 [batch, frame_stack + steps, views, height, width, channels]
+    context: np.ndarray  # [batch, steps + 1, views, context_size]
+    action: np.ndarray  # [batch, steps, actions], one-hot if discrete
+    reward: np.ndarray  # [batch, steps], zero after the episode's end
+    length: np.ndarray  # int32 [batch], the steps that lie inside the episode: at least 1
+    terminal: np.ndarray  # bool [batch], whether s(t + length) is terminal. A time limit is not.
+    partner: np.ndarray  # int32 [batch], a permutation that pairs each row with another
