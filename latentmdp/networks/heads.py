@@ -54,5 +54,6 @@ class CategoricalHead(keras.layers.Layer):
         super().__init__(name="head")
         self.mlp, self.shape = MLP(hidden, actions * atoms), (actions, atoms)
 
-    def call(self, features: tf.Tensor) -> tf.Tensor:
-        return tf.reshape(self.mlp(flatten(features)), [-1, *self.shape])
+    def call(self, features: tf.Tensor, frozen: bool = False) -> tf.Tensor:
+        """If `frozen`, gradients pass through to the features but not to the head's weights."""
+        return tf.reshape(self.mlp(flatten(features), frozen=frozen), [-1, *self.shape])

@@ -47,11 +47,13 @@ class Dense(keras.layers.Layer):
         if self.layer_norm:
             self.gain = self.add_weight(row, "ones", name="gain")
 
-    def call(self, x: tf.Tensor) -> tf.Tensor:
-        x = tf.matmul(x, self.kernel)
+    def call(self, x: tf.Tensor, frozen: bool = False) -> tf.Tensor:
+        """If `frozen`, the weights get no gradient from this call."""
+        read = tf.stop_gradient if frozen else tf.convert_to_tensor
+        x = tf.matmul(x, read(self.kernel))
         if self.layer_norm:
-            x = normalize(x) * self.gain
-        return self.activation(x + self.bias)
+            x = normalize(x) * read(self.gain)
+        return self.activation(x + read(self.bias))
 
 
 class MLP(keras.layers.Layer):
@@ -71,9 +73,9 @@ class MLP(keras.layers.Layer):
             for index, units in enumerate(hidden)
         ] + [Dense(outputs, "output", members=members)]
 
-    def call(self, x: tf.Tensor) -> tf.Tensor:
+    def call(self, x: tf.Tensor, frozen: bool = False) -> tf.Tensor:
         for layer in self.stack:
-            x = layer(x)
+            x = layer(x, frozen=frozen)
         return x
 
     def build(self, shape: Sequence[int]) -> None:

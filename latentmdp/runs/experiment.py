@@ -1,5 +1,6 @@
 """Builds the environment, agent and experience that gin's present settings describe."""
 
+import dataclasses
 import functools
 
 import gin
@@ -7,11 +8,13 @@ import keras
 
 from latentmdp.envs import slots
 from latentmdp.errors import RunError
+from latentmdp.networks.one_pixel import OnePixelEncoder
 from latentmdp.runs import machine
 from latentmdp.runs.checkpoints import Checkpoint
 from latentmdp.runs.experience import Experience
 from latentmdp.runs.interaction import Interaction
 from latentmdp.runs.settings import Settings
+from latentmdp.runs.uniform import UniformSamples
 
 
 class Experiment:
@@ -26,8 +29,15 @@ class Experiment:
         self.env = settings.env()
         self.title: str = getattr(self.env.unwrapped, "name", type(self.env.unwrapped).__name__)
         self.fps: float = self.env.metadata.get("render_fps", 30)
-        self.agent = settings.agent(slots.describe(self.env, settings.frame_stack))
-        self.experience: Experience = Interaction(settings, self.env, make_env, self.agent)
+        spec = slots.describe(self.env, settings.frame_stack)
+        self.agent = settings.agent(dataclasses.replace(spec, draws=settings.draws))
+        if isinstance(self.agent.encoder, OnePixelEncoder):
+            self.agent.encoder.check(slots.run(self.env, slots.Reset(0))["pixels"], spec.frame_stack)
+        self.experience: Experience = (
+            Interaction(settings, self.env, make_env, self.agent)
+            if self.agent.acts
+            else UniformSamples(settings, self.env, self.agent)
+        )
 
     def check_memory(self) -> None:
         size, agent = self.settings.batch_size, self.agent

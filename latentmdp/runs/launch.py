@@ -67,7 +67,7 @@ def _run(
     results = {"environment": experiment.title, "seed": experiment.settings.seed}
     results |= {"device": experiment.device, "frames": loop.frames, "updates": loop.updates}
     for name, value in latest.items():
-        if name.startswith(("eval/", "train/", "latent/", "probe/")):
+        if name.startswith(("eval/", "train/", "latent/", "probe/", "value/")):
             results[name.removeprefix("probe/")] = value
     results["perf/seconds"] = sum(line.get("perf/seconds", 0) for line in loop.metrics.lines)
     log.info("Finished. The results are in %s", folder.path)

@@ -16,10 +16,17 @@ from latentmdp.ranges import Range
 from latentmdp.runs.gin_files import Reference
 
 _MODULES = (
+    "agents.c51",
+    "agents.model_learner",
     "agents.sac",
+    "envs.atari",
     "envs.control",
+    "envs.donut",
     "networks.encoders",
+    "networks.one_pixel",
+    "objectives.agent_location",
     "objectives.bisimulation",
+    "objectives.next_prediction",
     "objectives.reconstruction",
     "runs.settings",
 )

@@ -1,0 +1,131 @@
+"""C51 (Bellemare et al. 2017), as in Dopamine and the DeepMDP paper's Appendix C."""
+
+import functools
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+import gin
+import numpy as np
+import tensorflow as tf
+
+from latentmdp.agents.base import Agent, EncoderFactory, total
+from latentmdp.agents.optimization import Adam, every, follow
+from latentmdp.core import categorical
+from latentmdp.errors import UserError
+from latentmdp.networks.heads import CategoricalHead
+from latentmdp.objectives import Batch, Loss, Objective
+from latentmdp.ranges import Count, Discount, Fraction, Positive, Range, Size
+from latentmdp.spec import Spec
+
+
+@gin.configurable(denylist=["spec"])
+class C51(Agent):
+    """One Adam steps everything down the sum of the C51 loss and the objectives' losses.
+
+    Args:
+        spec: The experiment's shapes.
+        encoder: Makes the encoder and its target.
+        objectives: The auxiliary losses.
+        hidden: Widths of the head's hidden layers.
+        atoms: Points in the support of the return.
+        max_value: The support spans ± this.
+        discount: γ for one agent step.
+        n_step: Rewards summed before the target takes over.
+        max_shift: Random shifts of the sampled images, in pixels.
+        learning_rate: Adam's.
+        adam_epsilon: Adam's.
+        target_period: Updates between copies to the target network.
+        epsilon_train: The chance of a random action, once it has decayed from 1.
+        epsilon_eval: The chance of a random action in evaluation.
+        epsilon_decay: The frames at which the linear decay starts and ends.
+        encoder_loss: What trains the encoder: 'all', the 'objectives' alone, or 'none'.
+    """
+
+    def __init__(
+        self,
+        spec: Spec,
+        encoder: EncoderFactory,
+        objectives: Sequence[Objective] = (),
+        hidden: Sequence[Size] = (512,),
+        atoms: Annotated[int, Range(2)] = 51,
+        max_value: Positive = 10.0,
+        discount: Discount = 0.99,
+        n_step: Size = 1,
+        max_shift: Count = 0,
+        learning_rate: Positive = 2.5e-4,
+        adam_epsilon: Positive = 3.125e-4,
+        target_period: Size = 2500,
+        epsilon_train: Fraction = 0.01,
+        epsilon_eval: Fraction = 0.001,
+        epsilon_decay: tuple[Count, Count] = (200_000, 4_200_000),
+        encoder_loss: Literal["all", "objectives", "none"] = "all",
+    ) -> None:
+        if not spec.discrete:
+            raise UserError("C51 needs discrete actions. For continuous ones, use @SAC.")
+        if epsilon_decay[0] > epsilon_decay[1]:
+            raise UserError(f"C51.epsilon_decay must be (start, end), not {epsilon_decay}.")
+        super().__init__(spec, encoder, objectives, discount, n_step, max_shift)
+        self.head = CategoricalHead(hidden, spec.actions, atoms)
+        self.target_head = CategoricalHead(hidden, spec.actions, atoms)
+        self.networks |= {"head": self.head, "target_head": self.target_head}
+        logits = functools.partial(self.head, frozen=True)
+        self.heads = {"logits": logits, "q": lambda features: self._q(logits(features))}
+        self.support = tf.linspace(-max_value, max_value, atoms)
+        self._adam_settings = {"learning_rate": learning_rate, "epsilon": adam_epsilon}
+        self._target_period, self._encoder_loss = target_period, encoder_loss
+        self._epsilon_train, self._epsilon_eval = epsilon_train, epsilon_eval
+        self._epsilon_decay = epsilon_decay
+
+    def epsilon(self, frames: int | None) -> float:
+        """The chance of a random action at `frames`, or in evaluation if None."""
+        if frames is None:
+            return self._epsilon_eval
+        return float(np.interp(frames, self._epsilon_decay, (1.0, self._epsilon_train)))
+
+    def act(
+        self, pixels: np.ndarray, context: np.ndarray, rng: np.random.Generator, frames: int | None
+    ) -> np.ndarray:
+        explore = rng.random(len(pixels)) < self.epsilon(frames)
+        random = rng.integers(self.spec.actions, size=len(pixels))
+        return np.where(explore, random, self._act(pixels, context).numpy())
+
+    def value_loss(self, batch: Batch) -> tuple[Loss, tf.Tensor]:
+        """The cross-entropy against the projected Bellman target, and the taken action's Q."""
+        reward, bootstrap = batch.n_step_return(self.n_step)
+        next_logits = self.target_head(batch.embedding(self.n_step, target=True).features)
+        best = tf.gather(next_logits, tf.argmax(self._q(next_logits), -1), batch_dims=1)
+        atoms = reward[:, None] + bootstrap[:, None] * self.support
+        target = tf.stop_gradient(categorical.project(atoms, tf.nn.softmax(best), self.support))
+        features = batch.embedding().features
+        if self._encoder_loss != "all":
+            features = tf.stop_gradient(features)
+        logits = tf.reduce_sum(self.head(features) * batch.action[..., None], 1)
+        return Loss(-tf.reduce_sum(target * tf.nn.log_softmax(logits), -1)), self._q(logits)
+
+    def _learn(self, batch: Batch, count: tf.Tensor) -> dict[str, tf.Tensor]:
+        with tf.GradientTape() as tape:
+            value_loss, q = self.value_loss(batch)
+            loss, scalars = total({"c51": value_loss} | self.objective_losses(batch))
+        self.optimizers["adam"].minimize(tape, loss)
+        every(self._target_period, count, self._copy_to_target)
+        return scalars | {"c51/q": tf.reduce_mean(q)}
+
+    def _copy_to_target(self) -> None:
+        follow(self.target_encoder, self.encoder)
+        follow(self.target_head, self.head)
+
+    def _q(self, logits: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_sum(tf.nn.softmax(logits) * self.support, -1)
+
+    def _policy(self, *inputs: tf.Tensor) -> tf.Tensor:
+        return tf.argmax(self._q(self.head(self.encoder(*inputs).features)), -1)
+
+    def _call_heads(self, batch: Batch) -> None:
+        self.value_loss(batch)
+
+    def _build_optimizers(self) -> None:
+        self._copy_to_target()
+        weights = self.head.trainable_variables + self.objective_weights
+        if self._encoder_loss != "none":
+            weights += self.encoder.trainable_variables
+        self.optimizers = {"adam": Adam(weights, **self._adam_settings)}

@@ -1,0 +1,128 @@
+"""Measures a DonutWorld model against the true world, on states that it did not train on."""
+
+import numpy as np
+import tensorflow as tf
+
+from latentmdp.agents.base import Agent
+from latentmdp.analysis import geometry
+from latentmdp.core import lipschitz
+from latentmdp.envs import donut
+from latentmdp.envs.donut import DonutWorld, States
+from latentmdp.objectives.deepmdp import DeepMDP
+
+_TRAJECTORIES, _STEPS = 128, 64  # 0.9⁶⁴ is 0.001.
+_SPREAD_STATES, _SPREAD_DRAWS = 256, 32
+
+
+class Probes:
+    """docs/donutworld.md defines each figure."""
+
+    def __init__(self, env: DonutWorld, agent: Agent) -> None:
+        self._env, self._discount = env, agent.discount
+        models = [o for o in agent.objectives if isinstance(o, DeepMDP) and o.transition]
+        self._model = models[0] if models else None
+        self._encode = tf.function(
+            lambda pixels: agent.encoder(pixels, tf.zeros([tf.shape(pixels)[0], 0])).latent,
+            input_signature=[tf.TensorSpec([None, 1, env.size, env.size, 1], tf.uint8)],
+            autograph=False,
+        )
+        self._roll_out = tf.function(self._traced_roll_out, autograph=False)
+
+    def encode(self, states: States) -> np.ndarray:
+        """Latents [..., dim]."""
+        images = self._env.observe(states)
+        latent = self._encode(images.reshape(-1, 1, *images.shape[-3:])).numpy()
+        return latent.reshape(*images.shape[:-3], -1)
+
+    def places(self, rng: np.random.Generator) -> np.ndarray:
+        """Random positions, at most one in a pixel.
+
+        Two in one pixel have the same latent, and would let any encoder look perfect.
+        """
+        position = self._env.sample_states(rng, 4000).position
+        cells = donut.cells(States(position, np.array(0)), donut.TRACK_PIXELS)
+        return position[np.sort(np.unique(cells, return_index=True)[1])]
+
+    def measure(self, rng: np.random.Generator) -> dict[str, float]:
+        env, places = self._env, self.places(rng)
+        latents = self.encode(States(places, np.arange(env.tracks)[:, None]))
+        latent = latents[rng.integers(env.tracks, size=len(places)), np.arange(len(places))]
+        scalars = {
+            "probe/position_r2": geometry.position_r2(latent, places),
+            "probe/distance_spearman": geometry.distance_spearman(latent, places),
+        }
+        if env.tracks > 1:
+            scalars["probe/track_ratio"] = geometry.track_ratio(latents)
+        if model := self._model:
+            assert model.transition
+            if model.transition.gaussian and env.noise:
+                scalars |= self._spread_ratio(model, rng)
+            elif not model.transition.gaussian and model.reward and model.reward_from == "latent":
+                scalars |= self._value_bound(rng)
+        return scalars
+
+    def _spread_ratio(self, model: DeepMDP, rng: np.random.Generator) -> dict[str, float]:
+        assert model.transition
+        start = self._env.sample_states(rng, _SPREAD_STATES)
+        action = rng.uniform(-1, 1, (_SPREAD_STATES, 2)).astype(np.float32)
+        end, _ = self._env.move(start.position, np.tile(action, (_SPREAD_DRAWS, 1, 1)), rng)
+        variance = self.encode(States(end, start.track)).var(0, ddof=1)
+        true = np.sqrt(variance.sum(-1)).mean()
+        predicted = np.linalg.norm(model.transition(self.encode(start), action).std, axis=-1).mean()
+        return {"probe/spread_ratio": float(predicted / true)} if true else {}
+
+    def _value_bound(self, rng: np.random.Generator) -> dict[str, float]:
+        """Lemma 3 for random actions, with the losses measured where those actions lead."""
+        start = self._env.sample_states(rng, _TRAJECTORIES)
+        actions = rng.uniform(-1, 1, (_STEPS, _TRAJECTORIES, 2)).astype(np.float32)
+        positions, rewards = [start.position], []
+        for action in actions:
+            position, reward = self._env.move(positions[-1], action, rng)
+            positions.append(position)
+            rewards.append(reward)
+        latents = self.encode(States(np.array(positions), start.track))
+        measured = self._roll_out(latents, actions, np.array(rewards, np.float32))
+        error, reward_loss, transition_loss, k_v, k_r, k_p = map(float, measured)
+        discount = self._discount
+
+        def bound(smoothness: float) -> float:
+            return (reward_loss + discount * smoothness * transition_loss) / (1 - discount)
+
+        scalars = {"value/error": error, "value/bound": bound(k_v), "value/gamma_kp": discount * k_p}
+        if discount * k_p < 1:
+            scalars["value/lemma1_bound"] = bound(k_r / (1 - discount * k_p))
+        return scalars
+
+    def _traced_roll_out(
+        self, latents: tf.Tensor, actions: tf.Tensor, rewards: tf.Tensor
+    ) -> list[tf.Tensor]:
+        assert self._model
+        transition, reward, discount = self._model.transition, self._model.reward, self._discount
+        assert transition and reward
+        weights = discount ** tf.range(_STEPS, dtype=tf.float32)[:, None]
+
+        def advance(latent: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
+            return tf.reduce_mean(transition(latent, action).mean, 0)
+
+        with tf.GradientTape() as tape:
+            tape.watch(first := latents[0])
+            imagined = tf.concat([first[None], tf.scan(advance, actions[:-1], first)], 0)
+            taken = tf.reshape(actions, [-1, 2])
+            predicted = reward(tf.reshape(imagined, [len(taken), -1]), taken)
+            value = tf.reduce_sum(weights * tf.reshape(predicted, rewards.shape), 0)
+        slope = tf.norm(tape.gradient(value, first), axis=-1)
+
+        def visited_mean(losses: tf.Tensor) -> tf.Tensor:
+            by_step = tf.reduce_mean(tf.reshape(losses, rewards.shape), 1, keepdims=True)
+            return (1 - discount) * tf.reduce_sum(weights * by_step)
+
+        before, after = (tf.reshape(x, [len(taken), -1]) for x in (latents[:-1], latents[1:]))
+        seed = tf.zeros(2, tf.int32)
+        return [
+            tf.reduce_mean(tf.abs(value - tf.reduce_sum(weights * rewards, 0))),
+            visited_mean(tf.abs(reward(before, taken) - tf.reshape(rewards, [-1]))),
+            visited_mean(tf.norm(advance(before, taken) - after, axis=-1)),
+            tf.reduce_max(slope),
+            tf.reduce_max(lipschitz.spectral_norm(lambda z: reward(z, taken)[:, None], before, seed, 1)),
+            tf.reduce_max(lipschitz.spectral_norm(lambda z: advance(z, taken), before, seed)),
+        ]

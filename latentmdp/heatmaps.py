@@ -1,0 +1,39 @@
+"""Draws what DonutWorld runs learned: the DeepMDP paper's Figs. 4, 5 and 9, and the latent plane."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from latentmdp import cli
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        "python -m latentmdp.heatmaps", description=__doc__, allow_abbrev=False
+    )
+    parser.add_argument(
+        "--root_dir",
+        "--base_dir",
+        action="append",
+        required=True,
+        metavar="DIR",
+        help="a DonutWorld run; give it again for each further row",
+    )
+    parser.add_argument(
+        "--output_dir", metavar="DIR", help="where the pictures go (default: the first run's folder)"
+    )
+    args = parser.parse_args(argv)
+    folders = [Path(folder).expanduser() for folder in args.root_dir]
+
+    def command() -> None:
+        cli.load_tensorflow()
+        from latentmdp.runs import figures
+
+        figures.draw(folders, Path(args.output_dir or folders[0]).expanduser())
+
+    return cli.run(command)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
