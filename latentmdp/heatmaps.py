@@ -21,7 +21,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         help="a DonutWorld run; give it again for each further row",
     )
     parser.add_argument(
-        "--output_dir", metavar="DIR", help="where the pictures go (default: the first run's folder)"
+        "--output_dir",
+        metavar="DIR",
+        help="where the pictures go (default: the first run's folder)",
     )
     args = parser.parse_args(argv)
     folders = [Path(folder).expanduser() for folder in args.root_dir]

@@ -85,7 +85,9 @@ class Agent:
 
     def diagnose(self, window: Window, frames: int) -> dict[str, float]:
         """Measures the representation on a window of independent rows. It changes nothing."""
-        scalars = self._diagnose(window, self._key("diagnose", frames), np.array(frames, np.float32))
+        scalars = self._diagnose(
+            window, self._key("diagnose", frames), np.array(frames, np.float32)
+        )
         return {name: float(value) for name, value in scalars.items()}
 
     def act(

@@ -44,7 +44,9 @@ def draw(lines: Lines, title: str, path: Path) -> None:
             style = {"linewidth": 1.0, "marker": "." if len(frames) < 3 else ""}
             if name == "eval/return":
                 style = {"linewidth": 2.2, "marker": "o", "color": "black", "zorder": 3}
-            label = name.removeprefix("eval/return/") if heading == "Return" else name.split("/")[-1]
+            label = (
+                name.removeprefix("eval/return/") if heading == "Return" else name.split("/")[-1]
+            )
             axes.plot(frames, values, label=label, **style)  # type: ignore[arg-type]
         if heading == "Losses":
             axes.set_yscale("symlog", linthresh=0.01)

@@ -88,7 +88,11 @@ class Probes:
         def bound(smoothness: float) -> float:
             return (reward_loss + discount * smoothness * transition_loss) / (1 - discount)
 
-        scalars = {"value/error": error, "value/bound": bound(k_v), "value/gamma_kp": discount * k_p}
+        scalars = {
+            "value/error": error,
+            "value/bound": bound(k_v),
+            "value/gamma_kp": discount * k_p,
+        }
         if discount * k_p < 1:
             scalars["value/lemma1_bound"] = bound(k_r / (1 - discount * k_p))
         return scalars
@@ -108,7 +112,7 @@ class Probes:
             tape.watch(first := latents[0])
             imagined = tf.concat([first[None], tf.scan(advance, actions[:-1], first)], 0)
             taken = tf.reshape(actions, [-1, 2])
-            predicted = reward(tf.reshape(imagined, [len(taken), -1]), taken)
+            predicted = reward(tf.reshape(imagined, [-1, latents.shape[-1]]), taken)
             value = tf.reduce_sum(weights * tf.reshape(predicted, rewards.shape), 0)
         slope = tf.norm(tape.gradient(value, first), axis=-1)
 
@@ -116,13 +120,17 @@ class Probes:
             by_step = tf.reduce_mean(tf.reshape(losses, rewards.shape), 1, keepdims=True)
             return (1 - discount) * tf.reduce_sum(weights * by_step)
 
-        before, after = (tf.reshape(x, [len(taken), -1]) for x in (latents[:-1], latents[1:]))
+        before, after = (
+            tf.reshape(x, [-1, latents.shape[-1]]) for x in (latents[:-1], latents[1:])
+        )
         seed = tf.zeros(2, tf.int32)
         return [
             tf.reduce_mean(tf.abs(value - tf.reduce_sum(weights * rewards, 0))),
             visited_mean(tf.abs(reward(before, taken) - tf.reshape(rewards, [-1]))),
             visited_mean(tf.norm(advance(before, taken) - after, axis=-1)),
             tf.reduce_max(slope),
-            tf.reduce_max(lipschitz.spectral_norm(lambda z: reward(z, taken)[:, None], before, seed, 1)),
+            tf.reduce_max(
+                lipschitz.spectral_norm(lambda z: reward(z, taken)[:, None], before, seed, 1)
+            ),
             tf.reduce_max(lipschitz.spectral_norm(lambda z: advance(z, taken), before, seed)),
         ]

@@ -51,5 +51,7 @@ def spectral_norm(
     vector = pulled
     for _ in range(iterations):
         pushed = outer.gradient(pulled, probe, vector)
-        vector = inner.gradient(output, latent, tf.math.divide_no_nan(pushed, norm(pushed)[:, None]))
+        vector = inner.gradient(
+            output, latent, tf.math.divide_no_nan(pushed, norm(pushed)[:, None])
+        )
     return norm(flatten(vector))

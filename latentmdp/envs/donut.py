@@ -34,7 +34,9 @@ def cells(states: States, size: int) -> np.ndarray:
 def reachable(size: int) -> np.ndarray:
     """[size, size]: whether any part of a pixel is in bounds."""
     offset = np.abs(_centers(size))
-    nearest, farthest = (np.hypot(*np.meshgrid(x, x)) for x in (offset - _UNIT / 2, offset + _UNIT / 2))
+    nearest, farthest = (
+        np.hypot(*np.meshgrid(x, x)) for x in (offset - _UNIT / 2, offset + _UNIT / 2)
+    )
     return (nearest <= OUTER) & (farthest >= INNER)
 
 

@@ -11,7 +11,7 @@ from latentmdp.core.norms import flatten
 from latentmdp.errors import UserError
 from latentmdp.networks import images
 from latentmdp.networks.mlp import Activation, Dense
-from latentmdp.ranges import Size
+from latentmdp.ranges import Positive, Size
 
 Convolution = tuple[Size, Size, Size]  # filters, kernel, stride
 
@@ -37,6 +37,8 @@ class Encoder(keras.layers.Layer):
         latent_size: None leaves the last feature map as the latent.
         layer_norm: Whether the latent is normalised.
         activation: Of the latent.
+        context_scale: Multiplies the context, whose few numbers join hundreds of features.
+        pixel_range: What black and white become. Centring the usual pixel speeds learning.
     """
 
     def __init__(
@@ -48,8 +50,11 @@ class Encoder(keras.layers.Layer):
         latent_size: Size | None = 50,
         layer_norm: bool = True,
         activation: Activation = "linear",
+        context_scale: Positive = 1.0,
+        pixel_range: tuple[float, float] = (0.0, 1.0),
     ) -> None:
         super().__init__(name="encoder")
+        self.context_scale, self.pixel_range = context_scale, pixel_range
         self.patch_size = patch[1] if patch else None
         self.patch = Dense(patch[0], "patch", "relu") if patch else None
         self.convolutions = [
@@ -76,15 +81,20 @@ class Encoder(keras.layers.Layer):
         """`pixels` is uint8 [batch, frames, height, width, channels]; `context` is [batch, k]."""
         if self.patch:
             tiles = images.patches(pixels, self.patch_size)
-            x = self.patch(tf.cast(tf.reshape(tiles, [-1, tiles.shape[-1]]), tf.float32) / 255)
+            x = self.patch(self._scale(tf.reshape(tiles, [-1, tiles.shape[-1]])))
             x = tf.reshape(x, [-1, *tiles.shape[1:3], self.patch.units])
         else:
-            x = tf.cast(images.join_frames(pixels), tf.float32) / 255
+            x = self._scale(images.join_frames(pixels))
         for layer in self.convolutions:
             x = layer(x)
         if self.trunk or self.head:
-            x = tf.concat([flatten(x), context], -1) if context.shape[-1] else flatten(x)
+            x = tf.concat([flatten(x), self.context_scale * context], -1)
         if self.trunk:
             x = self.trunk(x)
         latent = self.head(x) if self.head else x
         return Embedding(x if self.trunk else latent, latent)
+
+    def _scale(self, pixels: tf.Tensor) -> tf.Tensor:
+        low, high = self.pixel_range
+        scaled = tf.cast(pixels, tf.float32) * ((high - low) / 255)
+        return scaled + low if low else scaled

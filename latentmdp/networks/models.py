@@ -106,7 +106,9 @@ class ConvTransition(Transition):
         size = self.kernel_size
         border = [(size - 1) // 2, size // 2]
         padded = tf.pad(latent, [[0, 0], border, border, [0, 0]])
-        windows = [padded[:, i : i + height, j : j + width] for i in range(size) for j in range(size)]
+        windows = [
+            padded[:, i : i + height, j : j + width] for i in range(size) for j in range(size)
+        ]
         columns = tf.reshape(tf.concat(windows, -1), [-1, height * width, size**2 * channels])
         output = columns @ tf.tensordot(action, self.kernel, 1) + (action @ self.bias)[:, None]
         mean, *raw_std = (

@@ -80,7 +80,9 @@ class OnePixelEncoder(keras.layers.Layer):
             row, column = (row - 1) // 2, (column - 1) // 2
             # Beyond the map's edge there is no unit; one that is far below zero acts the same.
             around = _windows(before[0], row, column, outside=-1e6)
-            change = tf.nn.relu(around + tf.reduce_sum(every_parity * parity, 1)) - tf.nn.relu(around)
+            change = tf.nn.relu(around + tf.reduce_sum(every_parity * parity, 1)) - tf.nn.relu(
+                around
+            )
             blank = tf.nn.relu(before)
 
         output = self.head(tf.reshape(blank, [1, -1]))

@@ -110,7 +110,9 @@ class _Macros:
     def check_used(self) -> None:
         for name, binding in self._unused.items():
             nearest = suggest(f"train.{name}", (f"train.{p}" for p in registry.parameters("train")))
-            raise UserError(f"{binding.where}: {name!r} defines a macro that is not used. {nearest}")
+            raise UserError(
+                f"{binding.where}: {name!r} defines a macro that is not used. {nearest}"
+            )
 
 
 def _check_required(name: str, bindings: Mapping[str, Binding], inside: Sequence[str] = ()) -> None:

@@ -42,7 +42,9 @@ class Evaluator:
                 return None
         means = np.mean(scores, 0)
         scalars = {"eval/return": float(means.mean())}
-        scalars |= {f"eval/return/{n}": float(m) for n, m in zip(self._names, means, strict=True) if n}
+        scalars |= {
+            f"eval/return/{n}": float(m) for n, m in zip(self._names, means, strict=True) if n
+        }
         return Evaluation(scalars, video)
 
     def close(self) -> None:

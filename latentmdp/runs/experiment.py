@@ -32,7 +32,9 @@ class Experiment:
         spec = slots.describe(self.env, settings.frame_stack)
         self.agent = settings.agent(dataclasses.replace(spec, draws=settings.draws))
         if isinstance(self.agent.encoder, OnePixelEncoder):
-            self.agent.encoder.check(slots.run(self.env, slots.Reset(0))["pixels"], spec.frame_stack)
+            self.agent.encoder.check(
+                slots.run(self.env, slots.Reset(0))["pixels"], spec.frame_stack
+            )
         self.experience: Experience = (
             Interaction(settings, self.env, make_env, self.agent)
             if self.agent.acts

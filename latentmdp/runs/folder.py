@@ -16,7 +16,14 @@ from latentmdp.runs import config, files
 
 FORMAT = 1
 _STAMP = "# latentmdp run folder, format "
-_OUTPUTS = ("metrics.jsonl", "summary.json", "curve.png", "video.mp4", "checkpoints", "events.out.*")
+_OUTPUTS = (
+    "metrics.jsonl",
+    "summary.json",
+    "curve.png",
+    "video.mp4",
+    "checkpoints",
+    "events.out.*",
+)
 _LIBRARIES = ("tensorflow", "keras", "numpy", "gymnasium", "mujoco", "dm_control", "ale-py")
 
 
@@ -87,5 +94,7 @@ def _commit() -> str | None:
     if (root / ".git").exists():
         command = ["git", "-C", str(root), "describe", "--always", "--dirty", "--abbrev=40"]
         with contextlib.suppress(OSError, subprocess.CalledProcessError):
-            return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+            return subprocess.run(
+                command, capture_output=True, text=True, check=True
+            ).stdout.strip()
     return None

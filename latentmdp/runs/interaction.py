@@ -172,7 +172,9 @@ class Interaction:
         elapsed = self.ring.read("step", now, streams)[:, None]
         ticks = now[:, None] + np.maximum(np.arange(1 - spec.frame_stack, 1), -elapsed)
         pixels = self.ring.read("pixels", ticks, streams[:, None], views=1)[:, :, 0]
-        return self._agent.act(pixels, self.ring.read("context", now, streams)[:, 0], rng, self.frames)
+        return self._agent.act(
+            pixels, self.ring.read("context", now, streams)[:, 0], rng, self.frames
+        )
 
     def _tick(self, rows: list[slots.Row], actions: Any) -> dict[str, np.ndarray]:
         kept = ["pixels", "context", "reward", "terminal", "last"]
@@ -211,6 +213,6 @@ class Interaction:
         rerender = self._env.rerender  # type: ignore[attr-defined]
         for row, context_seed in enumerate(context_seeds):
             seed = self._reset(draw.stream[row], episodes[row]).seed
-            window.pixels[row, :, 1], window.context[row, :, 1] = rerender(
+            window.pixels[row, :, 1], window.context[row, :, 1, :2] = rerender(
                 seed, poses[row], steps[row] * self._repeat, context_seed
             )

@@ -88,4 +88,8 @@ def _fit_quality(model: Any, size: int) -> None:
     model.vis.global_.offwidth = model.vis.global_.offheight = size
     quality = model.vis.quality
     quality.shadowsize = 3 * size
-    quality.numslices, quality.numstacks, quality.numquads = max(size // 7, 8), max(size // 14, 4), 1
+    quality.numslices, quality.numstacks, quality.numquads = (
+        max(size // 7, 8),
+        max(size // 14, 4),
+        1,
+    )

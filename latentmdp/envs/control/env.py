@@ -1,7 +1,7 @@
 """The Gymnasium environment for Modified-DMC."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Any
 
 import gin
@@ -40,6 +40,8 @@ class ControlEnv(gymnasium.Env[Observation, np.ndarray]):
         zoom: Magnification over the task's own camera.
         camera: The model's camera to orbit. None picks one that follows the agent.
         episode_frames: The time limit. The suite's own is 1000 frames.
+        last_action: Appends the agent's own previous action to `context`. A small image cannot
+            tell the walker's left leg from its right; knowing which one was just moved can.
     """
 
     def __init__(
@@ -51,17 +53,20 @@ class ControlEnv(gymnasium.Env[Observation, np.ndarray]):
         angle_range: tuple[Degrees, Degrees] = (-45.0, 45.0),
         eval_angles: Sequence[Degrees] = (-45.0, -22.5, 0.0, 22.5, 45.0),
         num_spheres: Annotated[int, Range(0, 1000)] = 6,
-        sphere_radius: Positive = 0.1,
+        sphere_radius: Positive = 0.07,
         sphere_speed: Weight = 0.015,
         shared_spheres: bool = True,
         zoom: Positive = 1.0,
         camera: Count | None = None,
         episode_frames: Annotated[int, Range(1, 1000)] = 1000,
+        last_action: bool = False,
     ) -> None:
         if angle_range[0] > angle_range[1]:
             raise UserError(f"ControlEnv.angle_range must be (low, high), not {angle_range}.")
         if not eval_angles:
-            raise UserError("ControlEnv.eval_angles is empty. To skip, set train.eval_episodes = 0.")
+            raise UserError(
+                "ControlEnv.eval_angles is empty. To skip, set train.eval_episodes = 0."
+            )
         domain, name = tasks.find(task)
         self._env = tasks.load(domain, name)
         self.physics = self._env.physics
@@ -86,9 +91,10 @@ class ControlEnv(gymnasium.Env[Observation, np.ndarray]):
         self._low = np.where(limited, bounds.minimum, -1.0)
         self._high = np.where(limited, bounds.maximum, 1.0)
         self.action_space = spaces.Box(-1.0, 1.0, bounds.shape, np.float32)
+        self._remembered = bounds.shape[0] if last_action else 0
         self.observation_space = spaces.Dict(
             pixels=spaces.Box(0, 255, (views, image_size, image_size, 3), np.uint8),
-            context=spaces.Box(-1.0, 1.0, (views, 2), np.float32),
+            context=spaces.Box(-1.0, 1.0, (views, 2 + self._remembered), np.float32),
             pose=spaces.Box(-np.inf, np.inf, (self.physics.model.nq,), np.float64),
         )
 
@@ -112,10 +118,11 @@ class ControlEnv(gymnasium.Env[Observation, np.ndarray]):
         self._spheres = [Spheres(self.np_random, *self._sphere_settings) for _ in self._angles]
         if self._shared_spheres:
             self._spheres = self._spheres[:1] * self._views
-        return self._observe(), {}
+        return self._observe(np.zeros(self._remembered)), {}
 
     def step(self, action: np.ndarray) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
-        control = self._low + (np.clip(action, -1, 1) + 1.0) / 2 * (self._high - self._low)
+        action = np.clip(action, -1, 1)
+        control = self._low + (action + 1.0) / 2 * (self._high - self._low)
         reward = 0.0
         for _ in range(self.action_repeat):
             step = self._env.step(control)
@@ -125,12 +132,12 @@ class ControlEnv(gymnasium.Env[Observation, np.ndarray]):
             if over:
                 break
         terminated = bool(step.last() and step.discount == 0)
-        return self._observe(), reward, terminated, over and not terminated, {}
+        return self._observe(action), reward, terminated, over and not terminated, {}
 
     def rerender(
         self, seed: int, poses: np.ndarray, frames: np.ndarray, context_seed: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Stored steps in a fresh context: their pixels [steps, size, size, 3] and the context.
+        """Stored steps in a fresh context: their pixels [steps, size, size, 3] and (sin θ, cos θ).
 
         This ends the episode in progress.
 
@@ -153,14 +160,14 @@ class ControlEnv(gymnasium.Env[Observation, np.ndarray]):
     def close(self) -> None:
         self.physics.free()
 
-    def _observe(self) -> Observation:
+    def _observe(self, action: np.ndarray) -> Observation:
         views = zip(self._angles, self._spheres, strict=True)
         return {
             "pixels": np.stack([self._camera.render(*view, self._frame) for view in views]),
-            "context": np.stack([_context(angle) for angle in self._angles]),
+            "context": np.stack([_context(a, action[: self._remembered]) for a in self._angles]),
             "pose": self.physics.data.qpos.copy(),
         }
 
 
-def _context(angle: float) -> np.ndarray:
-    return np.array([math.sin(angle), math.cos(angle)], np.float32)
+def _context(angle: float, action: Iterable[float] = ()) -> np.ndarray:
+    return np.array([math.sin(angle), math.cos(angle), *action], np.float32)

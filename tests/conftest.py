@@ -1,0 +1,19 @@
+import logging
+
+import gin
+import pytest
+
+from latentmdp import cli
+
+cli.load_tensorflow()
+
+from latentmdp.runs import machine  # noqa: E402
+
+machine.choose_device(threads=1)
+
+
+@pytest.fixture(autouse=True)
+def clean_settings():
+    yield
+    gin.clear_config()
+    logging.getLogger("latentmdp").propagate = True

@@ -1,0 +1,112 @@
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from numpy.testing import assert_allclose, assert_array_equal
+
+from latentmdp.errors import UserError
+from latentmdp.networks import images
+from latentmdp.networks.decoders import Decoder
+from latentmdp.networks.encoders import Encoder
+from latentmdp.networks.mlp import Dense
+from latentmdp.networks.models import ConvTransition
+from latentmdp.networks.one_pixel import OnePixelEncoder
+
+RNG = np.random.default_rng(0)
+
+
+def pixels(*shape):
+    return tf.constant(RNG.integers(256, size=shape, dtype=np.uint8))
+
+
+def randomize(layer):
+    layer.set_weights([0.4 * RNG.normal(size=weight.shape) for weight in layer.weights])
+
+
+def test_shifts_move_a_whole_stack_and_repeat_the_edge():
+    stacks = pixels(2, 3, 5, 5, 1)
+    padded = np.pad(stacks, [(0, 0), (0, 0), (2, 2), (2, 2), (0, 0)], "edge")
+    shifted = images.shift(stacks, tf.constant([[1, -2], [0, 2]]))
+    assert_array_equal(shifted, [padded[0, :, 3:8, 2:7], padded[1, :, 0:5, 4:9]])
+
+
+def test_the_paper_encoders_sizes_and_its_use_of_the_context():
+    encoder, stack = Encoder(), tf.repeat(pixels(1, 3, 84, 84, 3), 2, 0)
+    latent = encoder(stack, tf.constant([[0.0, 1], [1, 0]])).latent
+    assert encoder.head.kernel.shape == (35 * 35 * 32 + 2, 50)
+    assert_allclose(np.std(latent, 1), 1, rtol=0.02)
+    assert not np.allclose(*latent)
+
+
+def test_an_image_that_is_too_small_is_refused():
+    with pytest.raises(UserError, match="too small"):
+        Encoder()(pixels(1, 1, 14, 14, 1), tf.zeros([1, 0]))
+
+
+def test_the_patch_layer_is_a_strided_convolution():
+    stack, context = pixels(3, 2, 8, 12, 3), tf.zeros([3, 0])
+    fast, plain = (
+        Encoder([], patch=(5, 4), latent_size=None),
+        Encoder([(5, 4, 4)], latent_size=None),
+    )
+    fast(stack, context), plain(stack, context)
+    randomize(fast)
+    kernel, bias = fast.get_weights()
+    plain.set_weights(
+        [kernel.reshape(2, 4, 4, 3, 5).transpose(1, 2, 0, 3, 4).reshape(4, 4, 6, 5), bias]
+    )
+    assert_allclose(fast(stack, context).latent, plain(stack, context).latent, atol=1e-5)
+
+
+@pytest.mark.parametrize("size", [32, 64])
+def test_the_one_pixel_encoder_has_the_plain_ones_outputs_and_gradients(size):
+    count = size * size
+    stack = (np.eye(count) * RNG.integers(1, 256, count)).astype(np.uint8)
+    stack, context = tf.constant(stack.reshape(-1, 1, size, size, 1)), tf.zeros([count, 0])
+    sizes = [(2, 4, 2), (4, 4, 2), (8, 4, 2)]
+    fast = OnePixelEncoder(activation="linear")
+    plain = Encoder(sizes, "same", latent_size=2, layer_norm=False)
+    fast(stack[:1], context[:1]), plain(stack[:1], context[:1])
+    randomize(fast)
+    plain.set_weights(fast.get_weights())
+    direction, results = RNG.normal(size=(count, 2)), []
+    for encoder in (fast, plain):
+        with tf.GradientTape() as tape:
+            latent = encoder(stack, context).latent
+            loss = tf.reduce_mean(latent * direction)
+        results.append([latent, *tape.gradient(loss, encoder.weights)])
+    assert np.std(results[1][0], 0).min() > 0.01
+    for ours, expected in zip(*results, strict=True):
+        assert_allclose(ours, expected, atol=2e-4 * np.abs(expected).max())
+
+
+def test_stacked_members_are_independent_layers():
+    layer, x = (
+        Dense(4, "dense", "relu", layer_norm=True, members=3),
+        tf.random.normal([5, 2], seed=0),
+    )
+    layer(x)
+    randomize(layer)
+    for output, kernel, bias, gain in zip(layer(x), *layer.get_weights(), strict=True):
+        normalized = keras.layers.LayerNormalization(epsilon=1e-5)(x @ kernel)
+        assert_allclose(output, np.maximum(normalized * gain + bias, 0), atol=1e-4)
+
+
+def test_the_conv_transition_is_the_taken_actions_convolution():
+    model, actions = ConvTransition(), [2, 0, 2]
+    latent = tf.random.normal([3, 5, 4, 2], seed=0)
+    model(latent, tf.one_hot(actions, 3))
+    randomize(model)
+    kernels, biases = model.get_weights()
+    for row, mean in enumerate(model(latent, tf.one_hot(actions, 3)).mean[0]):
+        kernel, bias = kernels[actions[row]].reshape(3, 3, 2, 2), biases[actions[row]]
+        expected = tf.nn.relu(tf.nn.conv2d(latent[row : row + 1], kernel, 1, "SAME") + bias)
+        assert_allclose(mean, np.ravel(expected), atol=1e-5)
+
+
+@pytest.mark.parametrize("latent_shape", [(2, 7), (2, 11, 11, 4)])
+def test_the_decoder_reaches_the_images_size(latent_shape):
+    decoder = Decoder([(4, 3, 1), (4, 4, 2), (3, 8, 4)])
+    decoder.configure((84, 84, 4))
+    assert decoder(tf.zeros(latent_shape)).shape == (2, 84, 84, 4)
+    assert (decoder.mlp is None) == (len(latent_shape) == 4)

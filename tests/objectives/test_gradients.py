@@ -1,0 +1,109 @@
+"""Which weights each config's losses reach."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from latentmdp.errors import UserError
+from tests.helpers import as_batch, build, random_window, reached
+
+E, P, R, D = "encoder", "transition", "reward", "decoder"
+MODEL = {"reward": {E, P, R}, "transition": {E, P}}
+RCB = MODEL | {"rcb_base": {E}, "rcb_icc": {E}, "rcb_cross": {E}}
+ATARI = {"reward": {E, R}, "transition": {E, P}}
+TERMINAL = ATARI | {"terminal_reward": {E, R}, "terminal_transition": {E, P}}
+SMALL_DECODER = "Decoder.deconvolutions = [(4, 4, 4)]"
+REACHES = {
+    "rcb_walker": RCB,
+    "rcb_walker_no_base": RCB | {"rcb_base": set()},
+    "rcb_walker_no_cross": RCB | {"rcb_cross": set()},
+    "rcb_walker_no_icc": RCB | {"rcb_icc": set()},
+    "rcb_walker_no_cross_icc": RCB | {"rcb_cross": set(), "rcb_icc": set()},
+    "deepmdp_walker": MODEL,
+    "dbc_walker": MODEL | {"bisimulation": {E}},
+    "reconstruction_walker": {"reward": {E, R}, "reconstruction": {E, D}},
+    "sac_walker": {},
+    "c51_atari": {},
+    "deepmdp_atari": ATARI,
+    "atari/dense1": ATARI,
+    "atari/dense2": ATARI,
+    "atari/reward_only": {"reward": {E, R}},
+    "atari/transition_only": {"transition": {E, P}},
+    "atari/reconstruction": {"reward": {E, R}, "reconstruction": {E, D}},
+    "atari/next_observation": {"reward": {E, R}, "next_observation": {E, P, D}},
+    "atari/next_logits": {"reward": {E, R}, "next_logits": {E, P}},
+    "atari/representation": TERMINAL,
+    "atari/representation_batch100": TERMINAL,
+    "atari/representation_reconstruction": TERMINAL | {"reconstruction": {E, D}},
+    "atari/representation_reconstruction_batch100": TERMINAL | {"reconstruction": {E, D}},
+    "atari/random_encoder": {},
+    "atari/gradient_penalty": ATARI | {"gradient_penalty": {P, R}},
+    "atari/energy": ATARI,
+    "atari/bisimulation": ATARI | {"bisimulation": {E}},
+}
+
+
+@pytest.mark.parametrize("name", REACHES)
+def test_each_loss_reaches_its_own_weights_and_an_update_moves_them(name):
+    agent = build(name, SMALL_DECODER)
+    assert reached(agent, agent.objective_losses) == REACHES[name]
+
+    before = {group: network.get_weights() for group, network in agent.networks.items()}
+    agent.update(random_window(agent), count=0, frames=0)
+    moved = {
+        group.rpartition("/")[2]
+        for group, network in agent.networks.items()
+        if not all(map(np.array_equal, before[group], network.get_weights()))
+    }
+    own = {"critic", E} if "walker" in name else {"head"} if "random" in name else {"head", E}
+    assert moved == own.union(*REACHES[name].values())
+
+
+@pytest.mark.parametrize(("choice", "flows"), [("trained", True), ("stopped", False)])
+def test_the_next_latent_is_trained_only_if_asked(choice, flows):
+    agent = build("deepmdp_atari", f"DeepMDP.next_latent = '{choice}'")
+    batch = as_batch(agent, random_window(agent))
+    with tf.GradientTape() as tape:
+        loss = agent.objective_losses(batch)["transition"].value
+    assert (tape.gradient(loss, batch.latent(step=1)) is not None) == flows
+
+
+@pytest.mark.parametrize("name", ["deepmdp_walker", "reconstruction_walker"])
+def test_baselines_learn_from_the_second_view_and_sac_does_not(name):
+    agent = build(name)
+    window = random_window(agent)
+    other = window._replace(pixels=window.pixels.copy())
+    other.pixels[:, :, 1] //= 2
+    a, b = (agent.objective_losses(as_batch(agent, w)) for w in (window, other))
+    assert not any(np.allclose(a[term].value, b[term].value) for term in a)
+    assert np.array_equal(
+        *(agent.critic_loss(as_batch(agent, w))[0].value for w in (window, other))
+    )
+
+
+def test_rcb_weights_are_table_1_times_the_schedule():
+    agent = build("rcb_walker")
+    for frames, factor in ((0.0, 1), (7e5, 0.2), (9e6, 0.2)):
+        terms = agent.objective_losses(as_batch(agent, random_window(agent), frames))
+        weights = [terms[f"rcb_{name}"].weight for name in ("base", "icc", "cross")]
+        np.testing.assert_allclose(weights, factor * np.array([0.24, 0.32, 0.24]), rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "bindings", "reason"),
+    [
+        ("rcb_walker", ["DeepMDP.distance = @Wasserstein()"], "σ would never train"),
+        ("rcb_walker", ["DeepMDP.distance = @Sinkhorn()"], "drives σ to zero"),
+        ("rcb_walker", ["DeepMDP.next_latent = 'trained'"], "falls without limit"),
+        ("rcb_walker", ["ControlEnv.views = 1"], "needs 2 views"),
+        ("rcb_walker", ["DeepMDP.transition = @ConvTransition()"], "needs discrete actions"),
+        ("deepmdp_atari", ["DeepMDP.distance = @Energy()"], "is deterministic"),
+        ("atari/energy", ["DeepMDP.next_latent = 'trained'"], "lacks the term"),
+        ("deepmdp_atari", ["Encoder.latent_size = 8"], "needs a feature map"),
+        ("deepmdp_atari", ["C51.objectives = [@DeepMDP(), @DeepMDP()]"], "Two objectives"),
+        ("donut_deepmdp", ["DonutWorld.subtract_background = False"], "black but for a pixel"),
+    ],
+)
+def test_pairings_that_make_no_sense_are_refused(name, bindings, reason):
+    with pytest.raises(UserError, match=reason):
+        build(name, *bindings)

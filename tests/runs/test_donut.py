@@ -1,0 +1,66 @@
+import imageio.v3 as imageio
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from latentmdp import heatmaps
+from latentmdp.analysis.donut_probes import Probes
+from latentmdp.envs.donut import DonutWorld, States
+from latentmdp.networks.models import Prediction
+from latentmdp.runs import launch
+from tests.helpers import build, tiny
+from tests.runs.test_stored_runs import FOLDERS
+
+
+def test_runs_have_probes_and_give_every_figure(tmp_path):
+    names = ["donut4_deepmdp", "donut_autoencoder"]
+    four, one = (
+        launch.train(
+            [f"gin_configs/{n}.gin"], [*tiny(n), "train.eval_episodes = 1"], tmp_path / f"$_{n}$"
+        )
+        for n in names
+    )
+    assert {"position_r2", "distance_spearman", "track_ratio", "value/bound"} < four.keys()
+    assert (one["frames"], one["updates"], "track_ratio" in one) == (48, 12, False)
+    folders = [f"--root_dir={tmp_path / f'$_{name}$'}" for name in names]
+    assert heatmaps.main([*folders, f"--output_dir={tmp_path}"]) == 0
+    for name in ("heatmaps", "latent_plane", "losses", "value_bound"):
+        assert imageio.imread(tmp_path / f"{name}.png").std() > 0
+
+
+def test_heatmaps_refuses_other_folders(tmp_path, capsys):
+    control = next(folder for folder in FOLDERS if folder.name == "sac")
+    causes = {
+        tmp_path: "holds no run",
+        tmp_path / "x": "not a folder",
+        control: "a run on ControlEnv",
+    }
+    for folder, cause in causes.items():
+        assert heatmaps.main([f"--root_dir={folder}"]) == 2
+        assert cause in capsys.readouterr().err
+
+
+def test_the_value_bound_is_tight_for_a_model_that_only_overpays():
+    env, agent = DonutWorld(), build("donut_deepmdp")
+    # The world stands still and pays nothing. The model knows the first, and pays 0.1 a step.
+    env.move = lambda position, action, rng: (position, np.zeros(len(position)))
+    (model,) = agent.objectives
+    model.transition.call = lambda latent, action: Prediction(latent[None], 0 * latent[None])
+    model.reward.call = lambda latent, action: 0.1 + 0 * latent[:, 0]
+    scalars = Probes(env, agent).measure(np.random.default_rng(0))
+    figures = [scalars[f"value/{name}"] for name in ("error", "bound", "lemma1_bound", "gamma_kp")]
+    assert figures == pytest.approx([1, 1, 1, 0.9], rel=0.005)
+
+
+def test_the_spread_ratio_is_one_for_the_true_spread():
+    env = DonutWorld(noise=0.01)
+    agent = build(
+        "donut_deepmdp", "DenseTransition.gaussian = True", "DeepMDP.distance = @Energy()"
+    )
+    agent.objectives[0].transition.call = lambda latent, action: Prediction(
+        latent, 0 * latent + 0.01
+    )
+    probes = Probes(env, agent)
+    probes.encode = lambda states: tf.constant(States(*states).position, tf.float32).numpy()
+    ratio = probes.measure(np.random.default_rng(0))["probe/spread_ratio"]
+    assert ratio == pytest.approx(1, abs=0.07)
