@@ -1,4 +1,4 @@
-"""Draws what DonutWorld runs learned: the DeepMDP paper's Figs. 4, 5 and 9, and the latent plane."""
+"""Draws what DonutWorld runs learned: DeepMDP's Figs. 4, 5 and 9, and the latent plane."""
 
 import argparse
 import sys

@@ -40,18 +40,18 @@ def spectral_norm(
 
     Its maximum over a batch estimates the function's Lipschitz constant from below.
     """
-    with tf.GradientTape(persistent=True) as outer:
-        with tf.GradientTape(persistent=True) as inner:
-            inner.watch(latent)
-            output = flatten(function(latent))
-        probe = tf.random.stateless_normal(tf.shape(output), seed, dtype=output.dtype)
-        outer.watch(probe)
-        # This is Jᵀu, which is linear in u, so its own backward pass multiplies by J.
-        pulled = inner.gradient(output, latent, probe)
-    vector = pulled
-    for _ in range(iterations):
+
+    def iterate(vector: tf.Tensor, _: tf.Tensor) -> tf.Tensor:
+        with tf.GradientTape() as outer:
+            with tf.GradientTape(persistent=True) as inner:
+                inner.watch(latent)
+                output = flatten(function(latent))
+            probe = tf.zeros_like(output)
+            outer.watch(probe)
+            # This is Jᵀu, which is linear in u, so its own backward pass multiplies by J.
+            pulled = inner.gradient(output, latent, probe)
         pushed = outer.gradient(pulled, probe, vector)
-        vector = inner.gradient(
-            output, latent, tf.math.divide_no_nan(pushed, norm(pushed)[:, None])
-        )
-    return norm(flatten(vector))
+        return inner.gradient(output, latent, tf.math.divide_no_nan(pushed, norm(pushed)[:, None]))
+
+    start = tf.random.stateless_normal(latent.shape, seed, dtype=latent.dtype)
+    return norm(flatten(tf.foldl(iterate, tf.range(iterations), start)))

@@ -18,6 +18,7 @@ from latentmdp.replay.ring import Ring, Rows
 from latentmdp.runs import files
 
 FORMAT = 1
+_HEADER = ("format", "count")
 _PART_BYTES = 256 * 2**20
 # What zipfile raises on a file that is cut short or has changed bytes.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, OSError, KeyError)
@@ -109,17 +110,20 @@ def _part_path(folder: Path, span: Span) -> Path:
 
 def _write(path: Path, arrays: Mapping[str, Any]) -> None:
     with files.replacing(path) as partial:
-        np.savez(partial, allow_pickle=False, format=FORMAT, **arrays)
+        np.savez(partial, allow_pickle=False, format=FORMAT, count=len(arrays), **arrays)
 
 
 def _verify(path: Path) -> None:
-    with zipfile.ZipFile(path) as archive:
-        if damaged := archive.testzip():
+    with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+        if damaged := archive.zip.testzip():
             raise zipfile.BadZipFile(f"bad checksum for {damaged}")
+        if (version := int(archive["format"])) > FORMAT:
+            raise UserError(f"{path} has format {version}. Upgrade latentmdp to open it.")
+        # A zip's index has no checksum, and damage to it can hide whole arrays.
+        if len(archive.files) != archive["count"] + len(_HEADER):
+            raise zipfile.BadZipFile("arrays are missing")
 
 
 def _read(path: Path) -> dict[str, np.ndarray]:
     with np.load(path, allow_pickle=False) as archive:
-        if (version := int(archive["format"])) > FORMAT:
-            raise UserError(f"{path} has format {version}. Upgrade latentmdp to open it.")
-        return {name: archive[name] for name in archive.files if name != "format"}
+        return {name: archive[name] for name in archive.files if name not in _HEADER}

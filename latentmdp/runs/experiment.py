@@ -6,6 +6,7 @@ import functools
 import gin
 import keras
 
+from latentmdp import seeds
 from latentmdp.envs import slots
 from latentmdp.errors import RunError
 from latentmdp.networks.one_pixel import OnePixelEncoder
@@ -23,7 +24,9 @@ class Experiment:
     def __init__(self) -> None:
         self.settings = settings = Settings()  # type: ignore[call-arg]  # gin gives the arguments.
         self.device, self._on_gpu = machine.choose_device(settings.threads)
-        keras.backend.clear_session()  # Unnamed layers get the same names in every process.
+        # Layers take their names and their initialisers' seeds from Keras's global state.
+        keras.backend.clear_session(free_memory=False)
+        keras.utils.set_random_seed(seeds.derive(settings.seed, "layers"))
         # With its arguments spelled out, a worker can make the environment without gin's state.
         make_env = functools.partial(settings.env, **gin.get_bindings(settings.env))
         self.env = settings.env()

@@ -105,10 +105,13 @@ class Interaction:
     def start_tick(self) -> None:
         assert self._pool
         self._actions = self._choose_actions()
-        self._pool.send({
-            stream: self._reset(stream, episode.number + 1) if episode.over else action
-            for stream, (episode, action) in enumerate(zip(self._episodes, self._actions, strict=True))
-        })  # fmt: skip
+        commands = {
+            stream: self._reset(stream, episode.number + 1)
+            if episode.over
+            else self._actions[stream]
+            for stream, episode in enumerate(self._episodes)
+        }
+        self._pool.send(commands)
 
     def finish_tick(self) -> list[float]:
         assert self._pool
@@ -213,6 +216,6 @@ class Interaction:
         rerender = self._env.rerender  # type: ignore[attr-defined]
         for row, context_seed in enumerate(context_seeds):
             seed = self._reset(draw.stream[row], episodes[row]).seed
-            window.pixels[row, :, 1], window.context[row, :, 1, :2] = rerender(
+            window.pixels[row, :, 1], window.context[row, :, 1] = rerender(
                 seed, poses[row], steps[row] * self._repeat, context_seed
             )

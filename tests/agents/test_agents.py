@@ -23,12 +23,12 @@ def test_adam_matches_keras():
 
 def test_sac_critic_loss_by_hand():
     agent = build("sac_walker", "SAC.discount = 0.5", "SAC.initial_temperature = 1e-9")
+    assert reached(agent, lambda b: {"": agent.critic_loss(b)[0]}) == {"": {"encoder", "critic"}}
     make_constant(agent.critic.mlp, [1, 2])
     make_constant(agent.target_critic.mlp, [6, 4])
     window = random_window(agent, rows=2)._replace(reward=np.ones((2, 1), "f"))
     # Row 0 is terminal, so its target is 1. Row 1's is 1 + 0.5 · min(6, 4).
     assert_allclose(agent.critic_loss(as_batch(agent, window))[0].value, [0 + 1, 4 + 1], rtol=1e-5)
-    assert reached(agent, lambda b: {"": agent.critic_loss(b)[0]}) == {"": {"encoder", "critic"}}
 
 
 def test_sac_steps_its_actor_and_targets_on_their_periods():

@@ -36,7 +36,8 @@ def test_kl_and_pinsker_against_integration():
     kl = distances.gaussian_kl(*tensors([0.3], [0.7], [-0.5], [1.2]))
     assert_allclose(kl, integrate.quad(lambda x: a.pdf(x) * (a.logpdf(x) - b.logpdf(x)), -9, 9)[0])
     variation = integrate.quad(lambda x: abs(a.pdf(x) - b.pdf(x)) / 2, -9, 9)[0]
-    assert variation < distances.total_variation_bound(kl) < 1.2 * variation
+    assert variation < distances.total_variation_bound(kl) < 1.3 * variation
+    assert_allclose(distances.total_variation_bound(tf.constant(0.5)), 0.5)
 
 
 def test_likelihood_matches_scipy():

@@ -43,5 +43,7 @@ def test_health_measures_by_hand():
     latent = tf.constant([[0.0], [4.0]])
     assert latent_losses.latent_spread(latent) == 2
     assert latent_losses.denoising_factor(latent, latent) == 1
-    assert latent_losses.denoising_factor(latent, latent + 1) == pytest.approx((4 - 1) / (4 + 1))
+    assert float(latent_losses.denoising_factor(latent, latent + 1)) == pytest.approx(
+        (4 - 1) / (4 + 1)
+    )
     assert latent_losses.denoising_factor(0 * latent, 0 * latent) == 0

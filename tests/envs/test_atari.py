@@ -75,4 +75,13 @@ def test_a_sticky_game_depends_only_on_its_seed_and_actions(game):
     used = AtariEnv(game, sticky_actions=True)
     play(used, seed=9, steps=150)
     np.testing.assert_equal(play(used, 1, 200), play(AtariEnv(game, sticky_actions=True), 1, 200))
-    assert not np.array_equal(play(used, 1, 200)["pixels"], play(AtariEnv(game), 1, 200)["pixels"])
+
+
+@pytest.mark.parametrize("sticky", [False, True])
+def test_only_sticky_actions_make_the_seed_matter(sticky):
+    def frames(seed):
+        env = AtariEnv("pong", sticky_actions=sticky)
+        env.reset(seed=seed)
+        return [env.step(2 + step % 2)[0] for step in range(60)]
+
+    assert np.array_equal(frames(0), frames(1)) != sticky

@@ -1,7 +1,7 @@
 """The Gymnasium environment for Modified-DMC."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 import gin
@@ -40,8 +40,6 @@ class ControlEnv(gymnasium.Env[Observation, np.ndarray]):
         zoom: Magnification over the task's own camera.
         camera: The model's camera to orbit. None picks one that follows the agent.
         episode_frames: The time limit. The suite's own is 1000 frames.
-        last_action: Appends the agent's own previous action to `context`. A small image cannot
-            tell the walker's left leg from its right; knowing which one was just moved can.
     """
 
     def __init__(
@@ -59,7 +57,6 @@ class ControlEnv(gymnasium.Env[Observation, np.ndarray]):
         zoom: Positive = 1.0,
         camera: Count | None = None,
         episode_frames: Annotated[int, Range(1, 1000)] = 1000,
-        last_action: bool = False,
     ) -> None:
         if angle_range[0] > angle_range[1]:
             raise UserError(f"ControlEnv.angle_range must be (low, high), not {angle_range}.")
@@ -91,10 +88,9 @@ class ControlEnv(gymnasium.Env[Observation, np.ndarray]):
         self._low = np.where(limited, bounds.minimum, -1.0)
         self._high = np.where(limited, bounds.maximum, 1.0)
         self.action_space = spaces.Box(-1.0, 1.0, bounds.shape, np.float32)
-        self._remembered = bounds.shape[0] if last_action else 0
         self.observation_space = spaces.Dict(
             pixels=spaces.Box(0, 255, (views, image_size, image_size, 3), np.uint8),
-            context=spaces.Box(-1.0, 1.0, (views, 2 + self._remembered), np.float32),
+            context=spaces.Box(-1.0, 1.0, (views, 2), np.float32),
             pose=spaces.Box(-np.inf, np.inf, (self.physics.model.nq,), np.float64),
         )
 
@@ -118,11 +114,10 @@ class ControlEnv(gymnasium.Env[Observation, np.ndarray]):
         self._spheres = [Spheres(self.np_random, *self._sphere_settings) for _ in self._angles]
         if self._shared_spheres:
             self._spheres = self._spheres[:1] * self._views
-        return self._observe(np.zeros(self._remembered)), {}
+        return self._observe(), {}
 
     def step(self, action: np.ndarray) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
-        action = np.clip(action, -1, 1)
-        control = self._low + (action + 1.0) / 2 * (self._high - self._low)
+        control = self._low + (np.clip(action, -1, 1) + 1.0) / 2 * (self._high - self._low)
         reward = 0.0
         for _ in range(self.action_repeat):
             step = self._env.step(control)
@@ -132,12 +127,12 @@ class ControlEnv(gymnasium.Env[Observation, np.ndarray]):
             if over:
                 break
         terminated = bool(step.last() and step.discount == 0)
-        return self._observe(action), reward, terminated, over and not terminated, {}
+        return self._observe(), reward, terminated, over and not terminated, {}
 
     def rerender(
         self, seed: int, poses: np.ndarray, frames: np.ndarray, context_seed: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Stored steps in a fresh context: their pixels [steps, size, size, 3] and (sin θ, cos θ).
+        """Stored steps in a fresh context: their pixels [steps, size, size, 3] and the context.
 
         This ends the episode in progress.
 
@@ -160,14 +155,14 @@ class ControlEnv(gymnasium.Env[Observation, np.ndarray]):
     def close(self) -> None:
         self.physics.free()
 
-    def _observe(self, action: np.ndarray) -> Observation:
+    def _observe(self) -> Observation:
         views = zip(self._angles, self._spheres, strict=True)
         return {
             "pixels": np.stack([self._camera.render(*view, self._frame) for view in views]),
-            "context": np.stack([_context(a, action[: self._remembered]) for a in self._angles]),
+            "context": np.stack([_context(angle) for angle in self._angles]),
             "pose": self.physics.data.qpos.copy(),
         }
 
 
-def _context(angle: float, action: Iterable[float] = ()) -> np.ndarray:
-    return np.array([math.sin(angle), math.cos(angle), *action], np.float32)
+def _context(angle: float) -> np.ndarray:
+    return np.array([math.sin(angle), math.cos(angle)], np.float32)
