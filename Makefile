@@ -17,7 +17,7 @@ demo: install
 	$(TRAIN) --gin_file=gin_configs/rcb_walker_small.gin --root_dir=runs/demo
 
 test: install
-	$(BIN)/python -m pytest --numprocesses=2
+	$(BIN)/python -m pytest --numprocesses=2 --dist=worksteal
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,6 +1,6 @@
 """What checkpoints cost, and whether memory and disk stay flat once the replay is full.
 
-    python -m benchmarks.checkpoints
+python -m benchmarks.checkpoints
 """
 
 import json
@@ -58,7 +58,11 @@ def main() -> None:
             print(f"replay of {capacity}: {seconds * 1e3:.0f} ms a checkpoint", flush=True)
         for frames in (12_000, 120_000):
             sizes = [size / 1e6 for size in footprint(frames, root / f"run{frames}")]
-            print("{} frames: {:.0f} MB memory, {:.2f} MB checkpoints, {:.2f} MB folder".format(frames, *sizes))
+            print(
+                "{} frames: {:.0f} MB memory, {:.2f} MB checkpoints, {:.2f} MB folder".format(
+                    frames, *sizes
+                )
+            )
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ def run(command: Callable[[], object]) -> int:
     """Calls `command` and returns the exit code."""
     logger = logging.getLogger("latentmdp")
     logger.setLevel(logging.INFO)
-    logger.propagate = False
+    logger.handlers, logger.propagate = [logging.StreamHandler()], False
     try:
         with logging_redirect_tqdm([logger]):
             command()

@@ -16,4 +16,5 @@ machine.choose_device(threads=1)
 def clean_settings():
     yield
     gin.clear_config()
-    logging.getLogger("latentmdp").propagate = True
+    logger = logging.getLogger("latentmdp")
+    logger.handlers, logger.propagate = [], True

@@ -1,6 +1,5 @@
 """C51 (Bellemare et al. 2017), as in Dopamine and the DeepMDP paper's Appendix C."""
 
-import functools
 from collections.abc import Sequence
 from typing import Annotated, Literal
 
@@ -68,8 +67,10 @@ class C51(Agent):
         self.head = CategoricalHead(hidden, spec.actions, atoms)
         self.target_head = CategoricalHead(hidden, spec.actions, atoms)
         self.networks |= {"head": self.head, "target_head": self.target_head}
-        logits = functools.partial(self.head, frozen=True)
-        self.heads = {"logits": logits, "q": lambda features: self._q(logits(features))}
+        self.heads = {
+            "logits": lambda features: self.head(features, frozen=True),
+            "q": lambda features: self._q(self.head(features, frozen=True)),
+        }
         self.support = tf.linspace(-max_value, max_value, atoms)
         self._adam_settings = {"learning_rate": learning_rate, "epsilon": adam_epsilon}
         self._target_period, self._encoder_loss = target_period, encoder_loss

@@ -145,7 +145,8 @@ class SAC(Agent):
 
     def _policy(self, *inputs: tf.Tensor) -> tf.Tensor:
         pixels, context, noise = inputs
-        return squashed_sample(*self.actor(self.encoder(pixels, context).features), noise)[0]
+        mean, log_std = self.actor(self.encoder(pixels, context).features)
+        return squashed_sample(mean, log_std, noise)[0]
 
     def _call_heads(self, batch: Batch) -> None:
         self.critic_loss(batch)

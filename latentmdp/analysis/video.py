@@ -18,4 +18,4 @@ def write(path: Path, frames: Sequence[np.ndarray], fps: float) -> None:
     ) as writer:
         for frame in frames:
             shown = frame if frame.shape[-1] == 3 else frame[..., 0]
-            writer.append_data(shown.repeat(scale, 0).repeat(scale, 1))  # type: ignore[attr-defined]
+            writer.append_data(shown.repeat(scale, 0).repeat(scale, 1))

@@ -43,7 +43,7 @@ def describe(env: gymnasium.Env, frame_stack: int) -> Spec:
         frame_shape=shape[-3:],
         frame_stack=frame_stack,
         views=shape[0] if has_views else 1,
-        context_size=context.shape[-1] if context else 0,
+        context_size=context.shape[-1] if isinstance(context, spaces.Box) else 0,
         actions=actions,
         discrete=isinstance(action, spaces.Discrete),
     )

@@ -114,9 +114,10 @@ def _write(path: Path, arrays: Mapping[str, Any]) -> None:
 
 
 def _verify(path: Path) -> None:
-    with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-        if damaged := archive.zip.testzip():
+    with zipfile.ZipFile(path) as zipped:
+        if damaged := zipped.testzip():
             raise zipfile.BadZipFile(f"bad checksum for {damaged}")
+    with np.load(path, allow_pickle=False) as archive:
         if (version := int(archive["format"])) > FORMAT:
             raise UserError(f"{path} has format {version}. Upgrade latentmdp to open it.")
         # A zip's index has no checksum, and damage to it can hide whole arrays.

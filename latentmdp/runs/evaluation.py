@@ -26,7 +26,9 @@ class Evaluator:
         self, settings: Settings, env: gymnasium.Env, make_env: slots.EnvFactory, agent: Agent
     ) -> None:
         self._settings, self._agent = settings, agent
-        contexts = getattr(env.unwrapped, "evaluation_settings", lambda: {"": {}})()
+        contexts: dict[str, dict] = getattr(
+            env.unwrapped, "evaluation_settings", lambda: {"": {}}
+        )()
         self._names = list(contexts)
         self._factories = [functools.partial(make_env, **changes) for changes in contexts.values()]
         self._pool: Pool | None = None

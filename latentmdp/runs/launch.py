@@ -11,7 +11,7 @@ import gin
 import tensorflow as tf
 
 from latentmdp.envs.pool import STOP_SIGNALS
-from latentmdp.errors import RunError, StoppedError
+from latentmdp.errors import RunError, StoppedError, UserError
 from latentmdp.runs import config
 from latentmdp.runs.checkpoints import Checkpoints
 from latentmdp.runs.experiment import Experiment
@@ -54,6 +54,8 @@ def _run(
 ) -> dict[str, Any]:
     checkpoints = Checkpoints(folder.path / "checkpoints")
     resumed = checkpoints.load()
+    if not resumed and folder.summary():
+        raise UserError(f"The run in {folder.path} cannot be extended: its checkpoints are gone.")
     folder.begin(operative)
     log.info("Training on %s, in %s", experiment.device, folder.path)
     if resumed:
@@ -63,12 +65,11 @@ def _run(
     with contextlib.closing(loop.metrics):
         if not loop.run():
             raise StoppedError(signals[0], loop.frames)
-    latest = {name: value for line in loop.metrics.lines for name, value in line.items()}
     results = {"environment": experiment.title, "seed": experiment.settings.seed}
     results |= {"device": experiment.device, "frames": loop.frames, "updates": loop.updates}
-    for name, value in latest.items():
-        if name.startswith(("eval/", "train/", "latent/", "probe/", "value/")):
-            results[name.removeprefix("probe/")] = value
+    for family in ("eval/", "train/", "latent/", "probe/", "value/"):
+        scores = loop.metrics.latest(family)
+        results |= {name.removeprefix("probe/"): value for name, value in scores.items()}
     results["perf/seconds"] = sum(line.get("perf/seconds", 0) for line in loop.metrics.lines)
     log.info("Finished. The results are in %s", folder.path)
     return folder.finish(results)

@@ -74,6 +74,7 @@ class Loop:
             while True:
                 if self._due("log", settings.log_every):
                     self._log()
+                    bar.set_postfix(self.metrics.latest("train/"), refresh=False)
                 if self._due("eval", settings.eval_every):
                     self._evaluate()
                 over = self.frames >= settings.num_frames or self._stopping()

@@ -37,6 +37,13 @@ class MetricsLog:
         self._mirror(line)
         self._events.flush()
 
+    def latest(self, prefix: str) -> Line:
+        """The values under `prefix` in the last line that has any."""
+        for line in reversed(self.lines):
+            if found := {name: value for name, value in line.items() if name.startswith(prefix)}:
+                return found
+        return {}
+
     def close(self) -> None:
         self._events.close()
 

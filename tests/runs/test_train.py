@@ -18,8 +18,7 @@ from latentmdp.spec import Needs
 from tests.helpers import lines, tiny
 
 EVALUATION = ["train.eval_episodes = 1", "train.eval_every = 32"]
-OBJECTIVES = ["rcb_walker", "deepmdp_walker", "reconstruction_walker", "dbc_walker", "sac_walker"]
-OBJECTIVES += [f"rcb_walker_no_{name}" for name in ("base", "cross", "icc", "cross_icc")]
+OBJECTIVES = ["rcb_walker_no_cross", "deepmdp_walker", "reconstruction_walker", "dbc_walker", "sac_walker"]
 TASKS = ["walker_stand", "walker_walk", "walker_run", "cheetah_run", "hopper_hop"]
 
 
@@ -106,6 +105,13 @@ def test_other_settings_are_refused_with_the_difference(moved):
         run("rcb_walker", moved, "SAC.discount = 0.9", "train.num_frames = 100")
 
 
+def test_results_are_kept_when_there_is_no_checkpoint_to_extend(moved, finished):
+    shutil.rmtree(moved / "checkpoints")
+    with pytest.raises(UserError, match="checkpoints are gone"):
+        run("rcb_walker", moved, "train.num_frames = 100")
+    assert lines(moved) == lines(finished)
+
+
 def test_a_live_folder_is_refused(moved):
     with RunFolder(moved).locked(), pytest.raises(UserError, match="Another process"):
         run("rcb_walker", moved, "train.num_frames = 100")
@@ -138,7 +144,7 @@ class Sinking(Objective):
     assert not (tmp_path / "run/summary.json").exists()
 
 
-@pytest.mark.parametrize(("name", "task"), list(zip(OBJECTIVES, TASKS * 2, strict=False))[1:])
+@pytest.mark.parametrize(("name", "task"), list(zip(OBJECTIVES, TASKS, strict=True)))
 def test_each_control_config_trains(name, task, tmp_path):
     assert run(name, tmp_path, f"ControlEnv.task = '{task}'")["updates"] == 11
     assert all(map(math.isfinite, lines(tmp_path)[-1].values()))

@@ -19,7 +19,7 @@ Observation = dict[str, np.ndarray]
 
 
 @gin.configurable
-class ControlEnv(gymnasium.Env[Observation, np.ndarray]):
+class ControlEnv(gymnasium.Env):
     """A dm_control task from pixels, with a camera angle drawn per episode and per view.
 
     An observation holds `pixels` [views, size, size, 3], `context` [views, 2], which is
@@ -79,7 +79,8 @@ class ControlEnv(gymnasium.Env[Observation, np.ndarray]):
         self.action_repeat = action_repeat
         self.metadata = {"render_fps": 1 / (self._env.control_timestep() * action_repeat)}
         self._views, self._episode_frames = views, episode_frames
-        self._angle_range, self._eval_angles = np.radians(angle_range), eval_angles
+        self._angle_range = math.radians(angle_range[0]), math.radians(angle_range[1])
+        self._eval_angles = eval_angles
         self._sphere_settings, self._shared_spheres = (num_spheres, sphere_speed), shared_spheres
 
         bounds = self._env.action_spec()
