@@ -55,7 +55,10 @@ def test_the_value_bound_is_tight_for_a_model_that_only_overpays():
 def test_the_spread_ratio_is_one_for_the_true_spread():
     env = DonutWorld(noise=0.01)
     agent = build(
-        "donut_deepmdp", "DenseTransition.gaussian = True", "DeepMDP.distance = @Energy()", "train.draws = 2"
+        "donut_deepmdp",
+        "DenseTransition.gaussian = True",
+        "DeepMDP.distance = @Energy()",
+        "train.draws = 2",
     )
     agent.objectives[0].transition.call = lambda latent, action: Prediction(
         latent, 0 * latent + 0.01

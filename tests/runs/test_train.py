@@ -18,7 +18,13 @@ from latentmdp.spec import Needs
 from tests.helpers import lines, tiny
 
 EVALUATION = ["train.eval_episodes = 1", "train.eval_every = 32"]
-OBJECTIVES = ["rcb_walker_no_cross", "deepmdp_walker", "reconstruction_walker", "dbc_walker", "sac_walker"]
+OBJECTIVES = [
+    "rcb_walker_no_cross",
+    "deepmdp_walker",
+    "reconstruction_walker",
+    "dbc_walker",
+    "sac_walker",
+]
 TASKS = ["walker_stand", "walker_walk", "walker_run", "cheetah_run", "hopper_hop"]
 
 
