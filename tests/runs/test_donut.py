@@ -1,11 +1,10 @@
 import imageio.v3 as imageio
 import numpy as np
 import pytest
-import tensorflow as tf
 
 from latentmdp import heatmaps
 from latentmdp.analysis.donut_probes import Probes
-from latentmdp.envs.donut import DonutWorld, States
+from latentmdp.envs.donut import DonutWorld
 from latentmdp.networks.models import Prediction
 from latentmdp.runs import launch
 from tests.helpers import build, tiny
@@ -64,6 +63,6 @@ def test_the_spread_ratio_is_one_for_the_true_spread():
         latent, 0 * latent + 0.01
     )
     probes = Probes(env, agent)
-    probes.encode = lambda states: tf.constant(States(*states).position, tf.float32).numpy()
+    probes.encode = lambda states: np.float32(states.position + 0 * states.track[..., None])
     ratio = probes.measure(np.random.default_rng(0))["probe/spread_ratio"]
     assert ratio == pytest.approx(1, abs=0.07)
