@@ -60,6 +60,12 @@ class RunFolder:
             return json.loads(self._summary.read_text("utf-8"))
         return None
 
+    def check_free(self) -> None:
+        """Refuses a live or read-only run folder early, without creating a new one."""
+        if self._config.exists():
+            with self.locked():
+                pass
+
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         """Holds a lock that the system releases however the process ends."""

@@ -42,6 +42,7 @@ def train(
                 f"{summary['frames']:,}",
             )
             return summary
+        folder.check_free()
         experiment.check_memory()
         experiment.build()
         with folder.locked(), _catching_signals() as signals, _explaining_failures(folder.path):

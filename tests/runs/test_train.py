@@ -1,7 +1,9 @@
+import errno
 import json
 import math
 import re
 import shutil
+from pathlib import Path
 
 import imageio.v3 as imageio
 import numpy as np
@@ -42,6 +44,12 @@ def finished(tmp_path_factory):
 @pytest.fixture
 def moved(finished, tmp_path):
     return shutil.copytree(finished, tmp_path / "moved $run")
+
+
+def extend(folder, *bindings):
+    """The command's exit code."""
+    flags = [f"--gin_param={binding}" for binding in ("train.num_frames = 100", *bindings)]
+    return train.main([f"--gin_file={folder / 'config.gin'}", f"--root_dir={folder}", *flags])
 
 
 def training_lines(folder):
@@ -106,9 +114,9 @@ def test_an_extended_run_equals_one_that_was_longer_from_the_start(moved, tmp_pa
     )
 
 
-def test_other_settings_are_refused_with_the_difference(moved):
-    with pytest.raises(UserError, match=r"SAC.discount: 0.99 -> 0.9\n"):
-        run("rcb_walker", moved, "SAC.discount = 0.9", "train.num_frames = 100")
+def test_other_settings_are_refused_with_the_difference(moved, capsys):
+    assert extend(moved, "SAC.discount = 0.9") == 2
+    assert "SAC.discount: 0.99 -> 0.9\n" in capsys.readouterr().err
 
 
 def test_results_are_kept_when_there_is_no_checkpoint_to_extend(moved, finished):
@@ -118,9 +126,23 @@ def test_results_are_kept_when_there_is_no_checkpoint_to_extend(moved, finished)
     assert lines(moved) == lines(finished)
 
 
-def test_a_live_folder_is_refused(moved):
-    with RunFolder(moved).locked(), pytest.raises(UserError, match="Another process"):
-        run("rcb_walker", moved, "train.num_frames = 100")
+def test_a_live_folder_is_refused(moved, capsys):
+    with RunFolder(moved).locked():
+        assert extend(moved) == 2
+    assert "Another process is training" in capsys.readouterr().err
+
+
+def test_a_read_only_folder_is_refused(moved, finished, capsys, monkeypatch):
+    # Permission bits do not stop root, so this stands in for a read-only mount.
+    def refuse_writes(path, mode="r", *args, opener=Path.open, **kwargs):
+        if "r" not in mode:
+            raise OSError(errno.EROFS, "Read-only file system")
+        return opener(path, mode, *args, **kwargs)
+
+    monkeypatch.setattr(Path, "open", refuse_writes)
+    assert extend(moved) == 2
+    assert f"Cannot write to {moved}: Read-only file system" in capsys.readouterr().err
+    assert lines(moved) == lines(finished)
 
 
 def test_someone_elses_files_are_not_overwritten(tmp_path):
