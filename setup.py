@@ -1,9 +1,12 @@
-"""The metadata is in pyproject.toml. This places gin_configs/ inside the installed package."""
+"""The metadata is in pyproject.toml. This places the configs and studies inside the package."""
 
 from setuptools import find_packages, setup
 
+DATA = {f"latentmdp.{folder}": folder for folder in ("gin_configs", "atari", "control")}
+
 setup(
-    packages=[*find_packages(include=["latentmdp*"]), "latentmdp.gin_configs"],
-    package_dir={"latentmdp.gin_configs": "gin_configs"},
-    package_data={"latentmdp.gin_configs": ["**/*.gin"]},
+    packages=[*find_packages(include=["latentmdp*"]), *DATA],
+    package_dir=DATA,
+    package_data={name: ["**/*.gin", "table2.csv"] for name in DATA}
+    | {"latentmdp.reports": ["*.html"]},
 )

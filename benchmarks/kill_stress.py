@@ -163,11 +163,14 @@ def _wait_for_exit(workers: Sequence[psutil.Process]) -> None:
 
 def _outcome(folder: Path) -> list[object]:
     """The metrics, and everything in the last checkpoint."""
-    from latentmdp.runs import checkpoints, metrics
+    from latentmdp.runs import checkpoints
+    from latentmdp.runs.folder import RunFolder
 
     last = checkpoints.Checkpoints(folder / "checkpoints").load()
     assert last
-    lines = [{k: v for k, v in line.items() if "perf/" not in k} for line in metrics.read(folder)]
+    lines = [
+        {k: v for k, v in line.items() if "perf/" not in k} for line in RunFolder(folder).lines()
+    ]
     return [lines, last.arrays, list(last.replay())]
 
 

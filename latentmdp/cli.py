@@ -1,5 +1,6 @@
-"""What the commands share: messages, exit codes, and TensorFlow's start-up settings."""
+"""What the commands share: flags, messages, exit codes, and TensorFlow's start-up settings."""
 
+import argparse
 import importlib
 import logging
 import os
@@ -7,10 +8,42 @@ import signal
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from tqdm.contrib.logging import logging_redirect_tqdm
 
 from latentmdp.errors import RunError, StoppedError, UserError
+
+
+def parser(command: str, description: str | None) -> argparse.ArgumentParser:
+    return argparse.ArgumentParser(
+        f"python -m latentmdp.{command}", description=description, allow_abbrev=False
+    )
+
+
+def path(text: str) -> Path:
+    """A shell leaves the ~ in --flag=~/folder as it is."""
+    if not text:
+        raise argparse.ArgumentTypeError("it is empty")
+    return Path(text).expanduser()
+
+
+# The second spelling of each of these three flags is Dopamine's.
+def add_root_dir(parser: argparse.ArgumentParser, text: str, **options: Any) -> None:
+    options = {"type": path} | options
+    parser.add_argument("--root_dir", "--base_dir", metavar="DIR", help=text, **options)
+
+
+def add_gin_file(parser: argparse.ArgumentParser, text: str, required: bool) -> None:
+    parser.add_argument(
+        "--gin_file", "--gin_files", action="append", required=required, metavar="FILE", help=text
+    )
+
+
+def add_gin_param(parser: argparse.ArgumentParser, text: str) -> None:
+    parser.add_argument(
+        "--gin_param", "--gin_bindings", action="append", default=[], metavar="BINDING", help=text
+    )
 
 
 def run(command: Callable[[], object]) -> int:
@@ -22,7 +55,7 @@ def run(command: Callable[[], object]) -> int:
         with logging_redirect_tqdm([logger]):
             command()
     except (UserError, RunError) as error:
-        print(f"error: {_own_message(error)}", file=sys.stderr)
+        print(f"error: {message(error)}", file=sys.stderr)
         return 2 if isinstance(error, UserError) else 1
     except StoppedError as stop:
         print(stop, file=sys.stderr)
@@ -49,6 +82,6 @@ def load_tensorflow() -> None:
         os.close(stderr)
 
 
-def _own_message(error: BaseException) -> str:
+def message(error: BaseException) -> str:
     """The message without the call chain that gin appends to it."""
     return str(error).partition("\n  In call to configurable")[0]

@@ -15,8 +15,8 @@ class RunError(RuntimeError):
 class StoppedError(Exception):
     """A signal stopped the run, and it was saved. Commands exit 128 plus the signal's number."""
 
-    def __init__(self, signal_number: int, frames: int) -> None:
-        super().__init__(f"Stopped and saved at {frames:,} frames. The same command resumes it.")
+    def __init__(self, signal_number: int, message: str) -> None:
+        super().__init__(message)
         self.signal_number = signal_number
 
 

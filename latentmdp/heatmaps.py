@@ -1,38 +1,27 @@
-"""Draws what DonutWorld runs learned: DeepMDP's Figs. 4, 5 and 9, and the latent plane."""
+"""Draws latent distances: DeepMDP's Figs. 4, 5 and 9 on DonutWorld, nearest frames elsewhere."""
 
-import argparse
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 
 from latentmdp import cli
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(
-        "python -m latentmdp.heatmaps", description=__doc__, allow_abbrev=False
-    )
-    parser.add_argument(
-        "--root_dir",
-        "--base_dir",
-        action="append",
-        required=True,
-        metavar="DIR",
-        help="a DonutWorld run; give it again for each further row",
-    )
+    parser = cli.parser("heatmaps", __doc__)
+    cli.add_root_dir(parser, "a run; give it again for each other", required=True, action="append")
     parser.add_argument(
         "--output_dir",
+        type=cli.path,
         metavar="DIR",
         help="where the pictures go (default: the first run's folder)",
     )
     args = parser.parse_args(argv)
-    folders = [Path(folder).expanduser() for folder in args.root_dir]
 
     def command() -> None:
         cli.load_tensorflow()
         from latentmdp.runs import figures
 
-        figures.draw(folders, Path(args.output_dir or folders[0]).expanduser())
+        figures.draw(args.root_dir, args.output_dir or args.root_dir[0])
 
     return cli.run(command)
 

@@ -18,6 +18,11 @@ class Spec:
     discrete: bool
     draws: int = 1  # Next states drawn for each state and action.
 
+    def random_actions(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        if self.discrete:
+            return rng.integers(self.actions, size=count)
+        return rng.uniform(-1, 1, (count, self.actions)).astype(np.float32)
+
 
 @dataclasses.dataclass(frozen=True)
 class Needs:

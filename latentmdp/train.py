@@ -1,6 +1,5 @@
 """Trains an agent. Running the same command again resumes the run."""
 
-import argparse
 import sys
 from collections.abc import Sequence
 
@@ -8,30 +7,20 @@ from latentmdp import cli
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(
-        "python -m latentmdp.train", description=__doc__, allow_abbrev=False
-    )
-    parser.add_argument(
-        "--gin_file",
-        "--gin_files",
-        action="append",
+    parser = cli.parser("train", __doc__)
+    cli.add_gin_file(
+        parser,
+        "a config, such as gin_configs/rcb_walker.gin; later ones override earlier ones",
         required=True,
-        metavar="FILE",
-        help="a config, such as gin_configs/rcb_walker.gin; later ones override earlier ones",
     )
-    parser.add_argument(
-        "--gin_param",
-        "--gin_bindings",
-        action="append",
-        default=[],
-        metavar="BINDING",
-        help="one more binding, such as 'train.seed = 1'; these override the files",
+    cli.add_gin_param(
+        parser, "one more binding, such as 'train.seed = 1'; these override the files"
     )
+    cli.add_root_dir(parser, "the run folder (default: runs/CONFIG-seedSEED-DIGEST)", type=str)
     parser.add_argument(
-        "--root_dir",
-        "--base_dir",
-        metavar="DIR",
-        help="the run folder (default: runs/CONFIG-seedSEED-DIGEST)",
+        "--profile",
+        action="store_true",
+        help="write a TensorFlow profile of the first ticks that learn, for TensorBoard",
     )
     args = parser.parse_args(argv)
 
@@ -39,7 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         cli.load_tensorflow()
         from latentmdp.runs import launch
 
-        launch.train(args.gin_file, args.gin_param, args.root_dir)
+        launch.train(args.gin_file, args.gin_param, args.root_dir, args.profile)
 
     return cli.run(command)
 

@@ -3,8 +3,9 @@
 import numpy as np
 import tensorflow as tf
 
-from latentmdp.runs import config, metrics
+from latentmdp.runs import config
 from latentmdp.runs.experiment import Experiment
+from latentmdp.runs.folder import RunFolder
 from latentmdp.spec import Window
 
 # Overrides for any control config. Those for parts that only some configs build are in `tiny`.
@@ -85,4 +86,6 @@ def reached(agent, losses):
 
 def lines(folder):
     """A run's metrics, without what depends on the clock."""
-    return [{k: v for k, v in line.items() if "perf/" not in k} for line in metrics.read(folder)]
+    return [
+        {k: v for k, v in line.items() if "perf/" not in k} for line in RunFolder(folder).lines()
+    ]

@@ -96,6 +96,10 @@ class Agent:
         """Actions for a batch of frame stacks: exploring as at `frames`, or evaluating if None."""
         raise NotImplementedError
 
+    def best_action(self, features: tf.Tensor) -> tf.Tensor:
+        """The action for the encoder's features, without exploration."""
+        raise NotImplementedError
+
     def batch(self, window: Window, key: tf.Tensor, frames: tf.Tensor) -> Batch:
         """Wraps a window for encoding."""
         window = Window(*map(tf.convert_to_tensor, window))

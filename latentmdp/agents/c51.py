@@ -90,6 +90,9 @@ class C51(Agent):
         random = rng.integers(self.spec.actions, size=len(pixels))
         return np.where(explore, random, self._act(pixels, context).numpy())
 
+    def best_action(self, features: tf.Tensor) -> tf.Tensor:
+        return tf.argmax(self._q(self.head(features)), -1)
+
     def value_loss(self, batch: Batch) -> tuple[Loss, tf.Tensor]:
         """The cross-entropy against the projected Bellman target, and the taken action's Q."""
         reward, bootstrap = batch.n_step_return(self.n_step)
@@ -119,7 +122,7 @@ class C51(Agent):
         return tf.reduce_sum(tf.nn.softmax(logits) * self.support, -1)
 
     def _policy(self, *inputs: tf.Tensor) -> tf.Tensor:
-        return tf.argmax(self._q(self.head(self.encoder(*inputs).features)), -1)
+        return self.best_action(self.encoder(*inputs).features)
 
     def _call_heads(self, batch: Batch) -> None:
         self.value_loss(batch)

@@ -98,6 +98,9 @@ class SAC(Agent):
         noise = np.zeros(shape) if frames is None else rng.standard_normal(shape)
         return self._act(pixels, context, noise.astype(np.float32)).numpy()
 
+    def best_action(self, features: tf.Tensor) -> tf.Tensor:
+        return tf.tanh(self.actor(features)[0])
+
     def critic_loss(self, batch: Batch) -> tuple[Loss, tf.Tensor]:
         """The soft Bellman error summed over the twins, and the Q values [2, batch]."""
         reward, bootstrap = batch.n_step_return(self.n_step)

@@ -8,8 +8,9 @@ from latentmdp.analysis import geometry
 from latentmdp.core import lipschitz
 from latentmdp.envs import donut
 from latentmdp.envs.donut import DonutWorld, States
-from latentmdp.objectives.deepmdp import DeepMDP
+from latentmdp.objectives.deepmdp import DeepMDP, find_model
 
+_PLACES = 1000
 _TRAJECTORIES, _STEPS = 128, 64  # 0.9⁶⁴ is 0.001.
 _SPREAD_STATES, _SPREAD_DRAWS = 256, 32
 
@@ -19,8 +20,7 @@ class Probes:
 
     def __init__(self, env: DonutWorld, agent: Agent) -> None:
         self._env, self._discount = env, agent.discount
-        models = [o for o in agent.objectives if isinstance(o, DeepMDP) and o.transition]
-        self._model = models[0] if models else None
+        self._model = find_model(agent.objectives)
         self._encode = tf.function(
             lambda pixels: agent.encoder(pixels, tf.zeros([tf.shape(pixels)[0], 0])).latent,
             input_signature=[tf.TensorSpec([None, 1, env.size, env.size, 1], tf.uint8)],
@@ -34,21 +34,13 @@ class Probes:
         latent = self._encode(images.reshape(-1, 1, *images.shape[-3:])).numpy()
         return latent.reshape(*images.shape[:-3], -1)
 
-    def places(self, rng: np.random.Generator) -> np.ndarray:
-        """Random positions, at most one in a pixel.
-
-        Two in one pixel have the same latent, and would let any encoder look perfect.
-        """
-        position = self._env.sample_states(rng, 4000).position
-        cells = donut.cells(States(position, np.array(0)), donut.TRACK_PIXELS)
-        return position[np.sort(np.unique(cells, return_index=True)[1])]
-
     def measure(self, rng: np.random.Generator) -> dict[str, float]:
-        env, places = self._env, self.places(rng)
+        env, places = self._env, self._env.sample_states(rng, _PLACES).position
+        pixels = donut.cells(States(places, np.array(0)), donut.TRACK_PIXELS)
         latents = self.encode(States(places, np.arange(env.tracks)[:, None]))
         latent = latents[rng.integers(env.tracks, size=len(places)), np.arange(len(places))]
         scalars = {
-            "probe/position_r2": geometry.position_r2(latent, places),
+            "probe/position_r2": geometry.position_r2(latent, places, pixels),
             "probe/distance_spearman": geometry.distance_spearman(latent, places),
         }
         if env.tracks > 1:

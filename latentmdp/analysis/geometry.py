@@ -5,10 +5,16 @@ from scipy import stats
 from scipy.spatial import distance
 
 
-def position_r2(latent: np.ndarray, position: np.ndarray, neighbors: int = 5) -> float:
-    """R² of predicting each position as the mean position of the nearest other latents."""
+def position_r2(
+    latent: np.ndarray, position: np.ndarray, image: np.ndarray, neighbors: int = 5
+) -> float:
+    """R² of predicting each position as the mean position of the nearest other latents.
+
+    States with the same `image` number are not each other's neighbours. They share a latent under
+    any encoder, which would make a random one look good.
+    """
     apart = distance.squareform(distance.pdist(latent))
-    np.fill_diagonal(apart, np.inf)
+    apart[image[:, None] == image] = np.inf
     predicted = position[np.argpartition(apart, neighbors, 1)[:, :neighbors]].mean(1)
     return float(1 - np.square(predicted - position).sum(1).mean() / position.var(0).sum())
 

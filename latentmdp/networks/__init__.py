@@ -2,3 +2,7 @@
 
 Layers use `gin.register`: `gin.configurable` replaces `__init__`, whose signature Keras reads.
 """
+
+from latentmdp.networks.encoders import Embedding
+
+__all__ = ["Embedding"]

@@ -11,7 +11,7 @@ from latentmdp.core.norms import flatten
 from latentmdp.errors import UserError
 from latentmdp.networks import images
 from latentmdp.networks.mlp import Activation, Dense
-from latentmdp.ranges import Positive, Size
+from latentmdp.ranges import Size, Weight
 
 Convolution = tuple[Size, Size, Size]  # filters, kernel, stride
 
@@ -38,6 +38,7 @@ class Encoder(keras.layers.Layer):
         layer_norm: Whether the latent is normalised.
         activation: Of the latent.
         context_scale: Multiplies the context, whose few numbers join hundreds of features.
+            0 hides it.
         pixel_range: What black and white become. Centring the usual pixel speeds learning.
     """
 
@@ -50,7 +51,7 @@ class Encoder(keras.layers.Layer):
         latent_size: Size | None = 50,
         layer_norm: bool = True,
         activation: Activation = "linear",
-        context_scale: Positive = 1.0,
+        context_scale: Weight = 1.0,
         pixel_range: tuple[float, float] = (0.0, 1.0),
     ) -> None:
         super().__init__(name="encoder")

@@ -134,5 +134,10 @@ class RewardModel(keras.layers.Layer):
         return self.net(latent, action)[0, :, 0]
 
 
+def check_actions(model: Transition | RewardModel, discrete: bool) -> None:
+    if model.per_action and not discrete:
+        raise UserError("A model with one prediction per action needs discrete actions.")
+
+
 def _std(raw: tf.Tensor, highest: float) -> tf.Tensor:
     return 1e-4 + (highest - 1e-4) * tf.sigmoid(raw)

@@ -10,7 +10,7 @@ import tensorflow as tf
 from latentmdp.errors import UserError
 from latentmdp.networks.encoders import Embedding
 from latentmdp.networks.mlp import Activation, Dense
-from latentmdp.ranges import Size
+from latentmdp.ranges import Positive, Size
 
 _KERNEL, _WINDOW = 4, 3
 # Whether [parity of the window's start, output, tap, input] line up along one axis. With stride 2,
@@ -33,6 +33,7 @@ class OnePixelEncoder(keras.layers.Layer):
         filters: Of each convolution.
         latent_size: The linear layer's width.
         activation: Of the latent.
+        pixel_scale: What white becomes.
     """
 
     def __init__(
@@ -40,8 +41,10 @@ class OnePixelEncoder(keras.layers.Layer):
         filters: Sequence[Size] = (2, 4, 8),
         latent_size: Size = 2,
         activation: Activation = "sigmoid",
+        pixel_scale: Positive = 1.0,
     ) -> None:
         super().__init__(name="encoder")
+        self.pixel_scale = pixel_scale
         self.convolutions = [
             keras.layers.Conv2D(count, _KERNEL, 2, "same", name=f"conv{index}")
             for index, count in enumerate(filters)
@@ -67,7 +70,7 @@ class OnePixelEncoder(keras.layers.Layer):
         image = tf.reshape(pixels, [-1, height, width])
         rows, columns = tf.reduce_max(image, 2), tf.reduce_max(image, 1)
         row, column = (tf.argmax(tf.cast(x, tf.int32), 1, tf.int32) for x in (rows, columns))
-        brightness = tf.cast(tf.reduce_max(rows, 1), tf.float32) / 255
+        brightness = tf.cast(tf.reduce_max(rows, 1), tf.float32) / 255 * self.pixel_scale
         change = brightness[:, None] * tf.one_hot(0, _WINDOW**2)
 
         blank = tf.zeros([1, height, width, 1])

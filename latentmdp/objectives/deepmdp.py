@@ -1,6 +1,6 @@
 """DeepMDP (Gelada et al. 2019): predict the reward and the next latent state."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Literal
 
 import gin
@@ -9,7 +9,7 @@ import tensorflow as tf
 from latentmdp.core import latent_losses, lipschitz
 from latentmdp.core.norms import Norm, flatten, norm
 from latentmdp.errors import UserError
-from latentmdp.networks.models import Prediction, RewardModel, Transition
+from latentmdp.networks.models import Prediction, RewardModel, Transition, check_actions
 from latentmdp.objectives.base import Loss, Objective
 from latentmdp.objectives.batch import Batch
 from latentmdp.objectives.transition_distances import Distance
@@ -69,8 +69,8 @@ class DeepMDP(Objective):
         models = [model for model in (self.transition, self.reward) if model]
         if not models:
             raise UserError("DeepMDP needs DeepMDP.transition, DeepMDP.reward or both.")
-        if not spec.discrete and any(model.per_action for model in models):
-            raise UserError("A model with one prediction per action needs discrete actions.")
+        for model in models:
+            check_actions(model, spec.discrete)
         if self.reward_from == "prediction" and self.reward:
             if not self.transition:
                 raise UserError("DeepMDP.reward_from = 'prediction' needs DeepMDP.transition.")
@@ -86,6 +86,16 @@ class DeepMDP(Objective):
         transition = self.transition
         assert transition
         return batch.once((self, view), lambda: transition(batch.latent(0, view), batch.action))
+
+    def imagine(self, latent: tf.Tensor, action: tf.Tensor) -> dict[str, tf.Tensor]:
+        """The mean next `latent`, in the shape of the given one, and the `reward` if modelled."""
+        assert self.transition
+        mean = tf.reduce_mean(self.transition(latent, action).mean, 0)
+        step = {"latent": tf.reshape(mean, [-1, *latent.shape[1:]])}
+        if self.reward:
+            inputs = (latent, action) if self.reward_from == "latent" else (mean, action[:, :0])
+            step["reward"] = self.reward(*inputs)
+        return step
 
     def losses(self, batch: Batch) -> dict[str, Loss]:
         views = [self._terms(batch, view) for view in range(self.needs.views)]
@@ -164,3 +174,13 @@ class DeepMDP(Objective):
             size = norm(into.mean, "huber") + norm(out_of.mean, "huber")
             terms["terminal_transition"] = ended * size
         return terms
+
+
+def find_model(objectives: Iterable[Objective]) -> DeepMDP | None:
+    """The first latent model with transitions among the objectives, or inside one of them."""
+    for objective in objectives:
+        if isinstance(objective, DeepMDP) and objective.transition:
+            return objective
+        if inner := find_model(x for x in vars(objective).values() if isinstance(x, Objective)):
+            return inner
+    return None

@@ -5,7 +5,7 @@ import tensorflow as tf
 
 from latentmdp.errors import UserError
 from latentmdp.networks.decoders import Decoder
-from latentmdp.networks.models import Transition
+from latentmdp.networks.models import Transition, check_actions
 from latentmdp.objectives.base import Loss, Objective
 from latentmdp.objectives.batch import Batch
 from latentmdp.objectives.reconstruction import configure_decoder, pixel_error
@@ -22,8 +22,7 @@ class _ThroughTransition(Objective):
     def build(self, spec: Spec) -> None:
         if self.transition.gaussian:
             raise UserError(f"{type(self).__name__} needs a deterministic transition model.")
-        if self.transition.per_action and not spec.discrete:
-            raise UserError("A model with one prediction per action needs discrete actions.")
+        check_actions(self.transition, spec.discrete)
 
     def _next_latent(self, batch: Batch) -> tf.Tensor:
         mean = self.transition(batch.latent(), batch.action).mean

@@ -19,6 +19,7 @@ from latentmdp.runs import files
 
 FORMAT = 1
 _HEADER = ("format", "count")
+_NUMBERED = f"-{'[0-9]' * 12}.npz"
 _PART_BYTES = 256 * 2**20
 # What zipfile raises on a file that is cut short or has changed bytes.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, OSError, KeyError)
@@ -33,6 +34,10 @@ class Checkpoint:
 
     path: Path
     arrays: dict[str, np.ndarray]
+
+    @property
+    def frames(self) -> int:
+        return _frames(self.path)
 
     @property
     def parts(self) -> list[Span]:
@@ -82,6 +87,36 @@ class Checkpoints:
             )
         return None
 
+    def load_weights(self, frames: int | None = None) -> Checkpoint:
+        """The weights at `frames`, or the newest whole ones. Replay is not read."""
+        paths = [
+            p for kind in ("weights", "checkpoint") for p in self._folder.glob(kind + _NUMBERED)
+        ]
+        if not paths:
+            raise UserError(f"The run in {self._folder.parent} has no checkpoint yet.")
+        held = ", ".join(map(str, sorted(set(map(_frames, paths)))))
+        paths = [path for path in paths if frames in (None, _frames(path))]
+        if not paths:
+            raise UserError(
+                f"{self._folder} has no checkpoint at {frames} frames, only at {held}. "
+                "train.keep_weights keeps those of every checkpoint."
+            )
+        for path in sorted(paths, key=_frames, reverse=True):
+            try:
+                _verify(path)
+                return Checkpoint(path, _read(path))
+            except UserError:
+                raise
+            except _DAMAGE as error:
+                log.warning("Warning: %s is damaged (%s).", path.name, error)
+        raise RunError(f"No checkpoint that was asked for in {self._folder} is whole.")
+
+    def keep_weights(self, frames: int, weights: Mapping[str, Any]) -> None:
+        """Writes an agent's arrays to a file that is never deleted."""
+        self._folder.mkdir(exist_ok=True)
+        arrays = {f"agent/{name}": array for name, array in weights.items()}
+        _write(self._folder / f"weights-{frames:012d}.npz", arrays)
+
     def save(self, frames: int, groups: Mapping[str, Mapping[str, Any]], ring: Ring | None) -> None:
         """Writes the replay that is new, then the checkpoint, then deletes what is unneeded."""
         self._folder.mkdir(exist_ok=True)
@@ -102,6 +137,10 @@ class Checkpoints:
                 for file in set(self._folder.glob(pattern)) - keep:
                     file.unlink()
         self._newest = path, parts
+
+
+def _frames(path: Path) -> int:
+    return int(path.stem.partition("-")[2])
 
 
 def _part_path(folder: Path, span: Span) -> Path:

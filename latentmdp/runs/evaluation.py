@@ -16,21 +16,23 @@ from latentmdp.runs.settings import Settings
 _VIDEO_STEPS = 2000
 
 
-class Evaluator:
-    """Runs the contexts side by side, with one batched call to the policy for each step.
+def context_factories(
+    env: gymnasium.Env, make_env: slots.EnvFactory
+) -> dict[str, slots.EnvFactory]:
+    """One for each of the environment's `evaluation_settings()`, if it has that method."""
+    contexts = slots.attribute(env, "evaluation_settings", lambda: {"": {}})()
+    return {name: functools.partial(make_env, **changes) for name, changes in contexts.items()}
 
-    The contexts are the environment's `evaluation_settings()`, if it has that method.
-    """
+
+class Evaluator:
+    """Runs the contexts side by side, with one batched call to the policy for each step."""
 
     def __init__(
         self, settings: Settings, env: gymnasium.Env, make_env: slots.EnvFactory, agent: Agent
     ) -> None:
         self._settings, self._agent = settings, agent
-        contexts: dict[str, dict] = getattr(
-            env.unwrapped, "evaluation_settings", lambda: {"": {}}
-        )()
-        self._names = list(contexts)
-        self._factories = [functools.partial(make_env, **changes) for changes in contexts.values()]
+        contexts = context_factories(env, make_env)
+        self._names, self._factories = list(contexts), list(contexts.values())
         self._pool: Pool | None = None
 
     def run(self, frames: int, cancelled: Callable[[], bool]) -> Evaluation | None:

@@ -46,8 +46,8 @@ class Experience(Protocol):
 
     def sample(self, rng: np.random.Generator, size: int, needs: Needs) -> Window: ...
 
-    def evaluate(self, cancelled: Callable[[], bool]) -> Evaluation | None:
-        """None if it was cancelled. It does not change what is learned."""
+    def evaluate(self, frames: int, cancelled: Callable[[], bool]) -> Evaluation | None:
+        """None if it was cancelled. `frames` seeds it. It does not change what is learned."""
 
     def state(self) -> dict[str, Any]:
         """Arrays for a checkpoint, between ticks."""

@@ -1,16 +1,13 @@
 """Builds the environment, agent and experience that gin's present settings describe."""
 
 import dataclasses
-import functools
 
-import gin
 import keras
 
 from latentmdp import seeds
 from latentmdp.envs import slots
 from latentmdp.errors import RunError
-from latentmdp.networks.one_pixel import OnePixelEncoder
-from latentmdp.runs import machine
+from latentmdp.runs import config, machine
 from latentmdp.runs.checkpoints import Checkpoint
 from latentmdp.runs.experience import Experience
 from latentmdp.runs.interaction import Interaction
@@ -21,33 +18,32 @@ from latentmdp.runs.uniform import UniformSamples
 class Experiment:
     """Construction checks the settings and is quick. `build` then draws the weights."""
 
-    def __init__(self) -> None:
+    def __init__(self, set_threads: bool = True) -> None:
+        """A process can set its threads only once, so one that opens many runs does not."""
         self.settings = settings = Settings()  # type: ignore[call-arg]  # gin gives the arguments.
-        self.device, self._on_gpu = machine.choose_device(settings.threads)
+        self.device, self._on_gpu = machine.choose_device(settings.threads if set_threads else 0)
         # Layers take their names and their initialisers' seeds from Keras's global state.
         keras.backend.clear_session(free_memory=False)
         keras.utils.set_random_seed(seeds.derive(settings.seed, "layers"))
-        # With its arguments spelled out, a worker can make the environment without gin's state.
-        make_env = functools.partial(settings.env, **gin.get_bindings(settings.env))
-        self.env = settings.env()
-        self.title: str = getattr(self.env.unwrapped, "name", type(self.env.unwrapped).__name__)
-        self.fps: float = self.env.metadata.get("render_fps", 30)
+        self.make_env = config.env_recipe(for_workers=settings.num_workers > 0)
+        self.env = self.make_env()
+        self.title: str = slots.attribute(self.env, "name", type(self.env.unwrapped).__name__)
+        self.fps: float = self.env.metadata.get("render_fps") or 30
         spec = slots.describe(self.env, settings.frame_stack)
         self.agent = settings.agent(dataclasses.replace(spec, draws=settings.draws))
-        if isinstance(self.agent.encoder, OnePixelEncoder):
-            self.agent.encoder.check(
-                slots.run(self.env, slots.Reset(0))["pixels"], spec.frame_stack
-            )
+        if check := getattr(self.agent.encoder, "check", None):
+            check(slots.run(self.env, slots.Reset(0))["pixels"], spec.frame_stack)
         self.experience: Experience = (
-            Interaction(settings, self.env, make_env, self.agent)
+            Interaction(settings, self.env, self.make_env, self.agent)
             if self.agent.acts
             else UniformSamples(settings, self.env, self.agent)
         )
 
-    def check_memory(self) -> None:
+    def memory_bytes(self) -> tuple[int, int]:
+        """What its replay and one batch will take."""
         size, agent = self.settings.batch_size, self.agent
         batch = machine.batch_bytes(size, agent.spec, agent.needs, self._on_gpu)
-        machine.check_memory(self.experience.memory_bytes(), batch)
+        return self.experience.memory_bytes(), batch
 
     def build(self) -> None:
         xla = self.settings.xla

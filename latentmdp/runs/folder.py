@@ -1,21 +1,21 @@
 """The run folder: who may write to it, and whether it holds this run."""
 
 import contextlib
-import fcntl
 import importlib.metadata
 import json
 import platform
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import latentmdp
 from latentmdp.errors import UserError
-from latentmdp.runs import config, files
+from latentmdp.runs import files
 
 FORMAT = 1
 _STAMP = "# latentmdp run folder, format "
+_IMPORTS = "# Imports from "
 _OUTPUTS = (
     "metrics.jsonl",
     "summary.json",
@@ -26,6 +26,8 @@ _OUTPUTS = (
 )
 _LIBRARIES = ("tensorflow", "keras", "numpy", "gymnasium", "mujoco", "dm_control", "ale-py")
 
+Line = dict[str, float]
+
 
 class RunFolder:
     """`summary.json` is written last, and marks the run as finished."""
@@ -34,25 +36,35 @@ class RunFolder:
         self.path = path
         self._config, self._summary = path / "config.gin", path / "summary.json"
 
-    def check_settings(self, operative: str) -> None:
-        """Refuses a folder that holds a different run, or someone else's files."""
-        stored = self._config.read_text("utf-8-sig") if self._config.is_file() else ""
+    def settings(self) -> str | None:
+        """The text of its config.gin, or None if this is not a run's folder."""
+        stored = self._config.read_text("utf-8-sig", "replace") if self._config.is_file() else ""
         stamp = stored.partition("\n")[0].removeprefix(_STAMP)
         if not stamp.isdigit():
-            for name in ("config.gin", *_OUTPUTS):
-                for found in self.path.glob(name):
-                    raise UserError(
-                        f"{self.path} is not a run folder, and a run would overwrite its "
-                        f"{found.name}. Choose another --root_dir."
-                    )
-        elif int(stamp) > FORMAT:
+            return None
+        if int(stamp) > FORMAT:
             raise UserError(f"{self.path} has format {stamp}. Upgrade latentmdp to open it.")
-        elif changed := config.differences(stored, operative):
-            raise UserError(
-                f"{self.path} holds a run with other settings (stored -> given):\n  "
-                + "\n  ".join(changed)
-                + "\nChoose another --root_dir, or resume with --gin_file on its config.gin."
-            )
+        return stored
+
+    def import_folders(self) -> list[str]:
+        """Where the user's own modules were when the run last started."""
+        lines = (self.settings() or "").splitlines()
+        return [json.loads(x.removeprefix(_IMPORTS)) for x in lines if x.startswith(_IMPORTS)]
+
+    def check_empty(self) -> None:
+        """Refuses a folder in which a new run would overwrite someone else's files."""
+        for name in ("config.gin", *_OUTPUTS):
+            for found in self.path.glob(name):
+                raise UserError(
+                    f"{self.path} is not a run folder, and a run would overwrite its "
+                    f"{found.name}. Choose another --root_dir."
+                )
+
+    def lines(self) -> list[Line]:
+        """The run's metrics, without a last line that a kill cut short."""
+        path = self.path / "metrics.jsonl"
+        text = path.read_text("utf-8") if path.exists() else ""
+        return [json.loads(line) for line in text.split("\n")[:-1] if line.strip()]
 
     def summary(self) -> dict[str, Any] | None:
         """The summary of a finished run, or None."""
@@ -66,24 +78,13 @@ class RunFolder:
             with self.locked():
                 pass
 
-    @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
-        """Holds a lock that the system releases however the process ends."""
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock = (self.path / ".lock").open("w")
-        except OSError as error:
-            raise UserError(f"Cannot write to {self.path}: {error.strerror}.") from None
-        with lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise UserError(f"Another process is training in {self.path}.") from None
-            yield
+    def locked(self) -> contextlib.AbstractContextManager[None]:
+        return files.locked(self.path, "Another process is training")
 
-    def begin(self, operative: str) -> None:
+    def begin(self, operative: str, import_folders: Sequence[str]) -> None:
         """Records the settings, and marks the run as unfinished."""
-        files.write_text(self._config, f"{_STAMP}{FORMAT}\n\n{operative}")
+        notes = "".join(f"{_IMPORTS}{json.dumps(folder)}\n" for folder in import_folders)
+        files.write_text(self._config, f"{_STAMP}{FORMAT}\n{notes}\n{operative}")
         self._summary.unlink(missing_ok=True)
 
     def finish(self, results: dict[str, Any]) -> dict[str, Any]:

@@ -61,6 +61,22 @@ class Import:
     file: Path | None
 
 
+def read(files: Sequence[str | Path], parameters: Sequence[str] = ()) -> list[Binding | Import]:
+    """The statements of `files`, then those of `parameters`."""
+    statements = [statement for file in files for statement in read_file(file)]
+    return statements + [statement for text in parameters for statement in read_text(text)]
+
+
+def values(text: str) -> dict[str, Any]:
+    """The last value of each binding in `text`."""
+    return {s.key: s.value for s in read_text(text) if isinstance(s, Binding)}
+
+
+def plain(value: Any) -> Any:
+    """A value with tuples for lists, so that the two spellings are equal."""
+    return tuple(map(plain, value)) if isinstance(value, list | tuple) else value
+
+
 def read_file(name: str | Path, including: Sequence[Path] = ()) -> Iterator[Binding | Import]:
     """A file's statements, with its includes expanded in place."""
     path = find(name, including[-1] if including else None)

@@ -46,7 +46,7 @@ class Interaction:
         """`env` is a spare environment, which is never stepped for training."""
         self._settings, self._env, self._make_env, self._agent = settings, env, make_env, agent
         spec, streams = agent.spec, settings.num_envs
-        self._repeat: int = getattr(env.unwrapped, "action_repeat", 1)
+        self._repeat: int = slots.attribute(env, "action_repeat", 1)
         self._steps = 0
         self._episodes = [_Episode() for _ in range(streams)]
         self._pool: Pool | None = None
@@ -64,7 +64,7 @@ class Interaction:
                 f"each environment, not {settings.replay_capacity}."
             )
         self._run_ticks = math.ceil(settings.num_frames / self._repeat / streams) + 1
-        self._no_action = np.zeros(env.action_space.shape or (), env.action_space.dtype)
+        self._no_action = np.array(0) if spec.discrete else np.zeros(spec.actions, np.float32)
         example = self._tick([row] * streams, [self._no_action] * streams)
         self.ring = Ring(capacity, example)
         self._sampler = Sampler(self.ring, spec, streams, settings.episodes_per_block)
@@ -136,8 +136,8 @@ class Interaction:
             self._render_second_view(window, draw, rng, needs)
         return window
 
-    def evaluate(self, cancelled: Callable[[], bool]) -> Evaluation | None:
-        return self._evaluator.run(self.frames, cancelled)
+    def evaluate(self, frames: int, cancelled: Callable[[], bool]) -> Evaluation | None:
+        return self._evaluator.run(frames, cancelled)
 
     def state(self) -> dict[str, Any]:
         actions = {
@@ -168,9 +168,7 @@ class Interaction:
         spec, count = self._agent.spec, len(self._episodes)
         rng = seeds.generator(self._settings.seed, "act", self.ring.stop)
         if self.frames < self._settings.warmup_frames:
-            if spec.discrete:
-                return rng.integers(spec.actions, size=count)
-            return rng.uniform(-1, 1, (count, spec.actions)).astype(np.float32)
+            return spec.random_actions(rng, count)
         streams, now = np.arange(count), np.full(count, self.ring.stop - 1)
         elapsed = self.ring.read("step", now, streams)[:, None]
         ticks = now[:, None] + np.maximum(np.arange(1 - spec.frame_stack, 1), -elapsed)

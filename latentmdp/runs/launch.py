@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from latentmdp.envs.pool import STOP_SIGNALS
 from latentmdp.errors import RunError, StoppedError, UserError
-from latentmdp.runs import config
+from latentmdp.runs import config, machine
 from latentmdp.runs.checkpoints import Checkpoints
 from latentmdp.runs.experiment import Experiment
 from latentmdp.runs.folder import RunFolder
@@ -25,6 +25,7 @@ def train(
     gin_files: Sequence[str | Path],
     gin_params: Sequence[str] = (),
     root_dir: str | Path | None = None,
+    profile: bool = False,
 ) -> dict[str, Any]:
     """Starts, resumes or extends a run, and returns its summary."""
     bindings = config.bind(gin_files, gin_params)
@@ -34,7 +35,7 @@ def train(
         operative = gin.operative_config_str()
         name = f"{Path(gin_files[0]).stem}-seed{settings.seed}-{config.digest(operative)}"
         folder = RunFolder(Path(root_dir).expanduser() if root_dir else Path("runs", name))
-        folder.check_settings(operative)
+        check_folder(folder, operative)
         if (summary := folder.summary()) and summary["frames"] >= settings.num_frames:
             log.info(
                 "The run in %s is finished, at %s frames. A larger train.num_frames extends it.",
@@ -43,29 +44,44 @@ def train(
             )
             return summary
         folder.check_free()
-        experiment.check_memory()
+        machine.check_memory(*experiment.memory_bytes())
         experiment.build()
-        with folder.locked(), _catching_signals() as signals, _explaining_failures(folder.path):
-            folder.check_settings(operative)  # Another run may have begun there since.
-            return _run(experiment, folder, operative, signals)
+        with folder.locked(), catching_signals() as signals, _explaining_failures(folder.path):
+            check_folder(folder, operative)  # Another run may have begun there since.
+            return _run(experiment, folder, operative, signals, profile)
+
+
+def check_folder(folder: RunFolder, operative: str) -> None:
+    """Refuses a folder that holds a different run, or someone else's files."""
+    if (stored := folder.settings()) is None:
+        folder.check_empty()
+    elif changed := config.differences(stored, operative):
+        raise UserError(
+            f"{folder.path} holds a run with other settings (stored -> given):\n  "
+            + "\n  ".join(changed)
+            + "\nChoose another --root_dir, or resume with --gin_file on its config.gin."
+        )
 
 
 def _run(
-    experiment: Experiment, folder: RunFolder, operative: str, signals: list[int]
+    experiment: Experiment, folder: RunFolder, operative: str, signals: list[int], profile: bool
 ) -> dict[str, Any]:
     checkpoints = Checkpoints(folder.path / "checkpoints")
     resumed = checkpoints.load()
     if not resumed and folder.summary():
         raise UserError(f"The run in {folder.path} cannot be extended: its checkpoints are gone.")
-    folder.begin(operative)
+    folder.begin(operative, config.import_folders())
     log.info("Training on %s, in %s", experiment.device, folder.path)
     if resumed:
         log.info("Resuming from %s", resumed.path.name)
     loop = Loop(experiment, folder.path, checkpoints, resumed, stopping=lambda: bool(signals))
     del resumed
     with contextlib.closing(loop.metrics):
-        if not loop.run():
-            raise StoppedError(signals[0], loop.frames)
+        if not loop.run(profile):
+            raise StoppedError(
+                signals[0],
+                f"Stopped and saved at {loop.frames:,} frames. The same command resumes it.",
+            )
     results = {"environment": experiment.title, "seed": experiment.settings.seed}
     results |= {"device": experiment.device, "frames": loop.frames, "updates": loop.updates}
     for family in ("eval/", "train/", "latent/", "probe/", "value/"):
@@ -77,7 +93,7 @@ def _run(
 
 
 @contextlib.contextmanager
-def _catching_signals() -> Iterator[list[int]]:
+def catching_signals() -> Iterator[list[int]]:
     """Collects stop signals, for the loop to act on between ticks."""
     caught: list[int] = []
 

@@ -1,5 +1,6 @@
 """The one training loop."""
 
+import contextlib
 import logging
 import math
 import sys
@@ -18,6 +19,7 @@ from latentmdp.runs import files
 from latentmdp.runs.checkpoints import Checkpoint, Checkpoints
 from latentmdp.runs.experiment import Experiment
 from latentmdp.runs.metrics import MetricsLog
+from latentmdp.runs.profiler import Profiler
 from latentmdp.runs.tally import Stopwatch, Tally
 from latentmdp.spec import Needs
 
@@ -59,18 +61,22 @@ class Loop:
     def frames(self) -> int:
         return self._experience.frames
 
-    def run(self) -> bool:
+    def run(self, profile: bool = False) -> bool:
         """Trains to the end and returns True, or saves and returns False if told to stop."""
         settings = self._settings
-        with tqdm.tqdm(
-            total=settings.num_frames,
-            initial=min(self.frames, settings.num_frames),
-            unit=" frames",
-            unit_scale=True,
-            smoothing=0.01,
-            mininterval=0.5 if sys.stderr.isatty() else 60,
-            maxinterval=120,
-        ) as bar:
+        profiler = Profiler(self._folder if profile else None, self.updates)
+        with (
+            contextlib.closing(profiler),
+            tqdm.tqdm(
+                total=settings.num_frames,
+                initial=min(self.frames, settings.num_frames),
+                unit=" frames",
+                unit_scale=True,
+                smoothing=0.01,
+                mininterval=0.5 if sys.stderr.isatty() else 60,
+                maxinterval=120,
+            ) as bar,
+        ):
             while True:
                 if self._due("log", settings.log_every):
                     self._log()
@@ -83,6 +89,7 @@ class Loop:
                 if over:
                     break
                 self._tick()
+                profiler.advance(self.updates)
                 bar.update(min(self.frames, settings.num_frames) - bar.n)
         # These closing lines come after the last checkpoint, so a longer run replaces them.
         if self._last["log"] < self.frames and not self._stopping():
@@ -131,7 +138,7 @@ class Loop:
     def _evaluate(self) -> None:
         if self._settings.eval_episodes:
             with self._timed("eval"):
-                evaluation = self._experience.evaluate(self._stopping)
+                evaluation = self._experience.evaluate(self.frames, self._stopping)
                 if evaluation is None:
                     return
                 self.metrics.write(self.frames, evaluation.scalars)
@@ -158,6 +165,8 @@ class Loop:
                 "loop": state | {job: self._last[job] for job in ("log", "eval")},
                 "tally": self._tally.state(),
             }
+            if self._settings.keep_weights:
+                self._checkpoints.keep_weights(self.frames, weights)
             self._checkpoints.save(self.frames, groups, self._experience.ring)
         self._last["checkpoint"] = self.frames
 

@@ -8,8 +8,7 @@ from pathlib import Path
 import tensorflow as tf
 
 from latentmdp.runs import files
-
-Line = dict[str, float]
+from latentmdp.runs.folder import Line, RunFolder
 
 
 class MetricsLog:
@@ -18,7 +17,7 @@ class MetricsLog:
     def __init__(self, folder: Path, keep: int) -> None:
         """Keeps the first `keep` lines. A resumed run writes the later ones again."""
         self._path = folder / "metrics.jsonl"
-        self.lines = read(folder)[:keep] if keep else []
+        self.lines = RunFolder(folder).lines()[:keep] if keep else []
         files.write_text(self._path, "".join(json.dumps(line) + "\n" for line in self.lines))
         for old in folder.glob("events.out.tfevents.*"):
             old.unlink()
@@ -51,10 +50,3 @@ class MetricsLog:
         with self._events.as_default(step=int(line["frames"])):
             for name in line.keys() - {"frames"}:
                 tf.summary.scalar(name, line[name])
-
-
-def read(folder: Path) -> list[Line]:
-    """A run's lines, without a last one that a kill cut short."""
-    path = folder / "metrics.jsonl"
-    text = path.read_text("utf-8") if path.exists() else ""
-    return [json.loads(line) for line in text.split("\n")[:-1] if line.strip()]

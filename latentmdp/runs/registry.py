@@ -22,15 +22,24 @@ _MODULES = (
     "envs.atari",
     "envs.control",
     "envs.donut",
+    "envs.registered",
     "networks.encoders",
     "networks.one_pixel",
     "objectives.agent_location",
     "objectives.bisimulation",
+    "objectives.inverse_dynamics",
     "objectives.next_prediction",
     "objectives.reconstruction",
     "runs.settings",
+    "studies.settings",
 )
-_KINDS = {bool: "True or False", int: "an integer", float: "a number", str: "a string"}
+_KINDS = {
+    bool: "True or False",
+    int: "an integer",
+    float: "a number",
+    str: "a string",
+    Any: "any value",
+}
 
 
 class _MismatchError(Exception):
@@ -43,17 +52,22 @@ def register_all() -> None:
         importlib.import_module(f"latentmdp.{module}")
 
 
+def matches(selector: str) -> list[str]:
+    """The full names of the configurables that `selector` could mean."""
+    return gin.config._REGISTRY.matching_selectors(selector)
+
+
 def lookup(name: str) -> tuple[str, Callable[..., Any]]:
     """A configurable's shortest name, with the scope that it was given, and its definition."""
     registry = gin.config._REGISTRY  # gin has no public way to list what is registered.
     scope, slash, selector = name.rpartition("/")
-    matches = registry.matching_selectors(selector)
-    if len(matches) > 1:
-        raise UserError(f"{selector!r} could be any of {', '.join(matches)}.")
-    if not matches:
+    found = matches(selector)
+    if len(found) > 1:
+        raise UserError(f"{selector!r} could be any of {', '.join(found)}.")
+    if not found:
         known = [entry.name for _, entry in registry.items() if entry.module != "gin"]
         raise UserError(f"Nothing is named {selector!r}. {suggest(selector, known)}")
-    return scope + slash + registry.minimal_selector(matches[0]), registry[matches[0]].wrapped
+    return scope + slash + registry.minimal_selector(found[0]), registry[found[0]].wrapped
 
 
 def parameters(name: str) -> dict[str, inspect.Parameter]:
@@ -100,6 +114,10 @@ def _conform(value: Any, annotation: Any) -> Any:
             kinds = args if origin is tuple and ... not in args else args[:1] * len(value)
             fits = len(kinds) == len(value)
             value = type(value)(map(_conform, value, kinds))
+    elif origin is dict:
+        fits = isinstance(value, dict)
+        if fits:
+            value = {_conform(key, args[0]): _conform(x, args[1]) for key, x in value.items()}
     elif annotation in (int, float):
         fits = type(value) in (int, float) and math.isfinite(value) and annotation(value) == value
         value = annotation(value) if fits else value
@@ -138,6 +156,8 @@ def _describe(annotation: Any) -> str:
         return f"({', '.join(map(_describe, args))})"
     if origin in (tuple, list, collections.abc.Sequence):
         return f"a list, each item {_describe(args[0])}"
+    if origin is dict:
+        return f"a dict from {_describe(args[0])} to {_describe(args[1])}"
     if origin is collections.abc.Callable:
         return f"a reference without brackets, @Name, to a kind of {args[1].__name__}"
     if _is_ours(annotation):

@@ -34,6 +34,7 @@ class Settings:
         eval_every: In frames.
         eval_episodes: For each evaluation context. 0 turns evaluation off.
         checkpoint_every: In frames.
+        keep_weights: Keeps the weights of every checkpoint, to evaluate later.
         num_workers: Processes that simulate beside the learner. 0 simulates in its process.
         threads: The learner's CPU threads. 0 uses every core.
         xla: Whether XLA compiles the update. None means on a GPU only.
@@ -56,6 +57,7 @@ class Settings:
     eval_every: Size = 20_000
     eval_episodes: Count = 2
     checkpoint_every: Size = 20_000
+    keep_weights: bool = False
     num_workers: Count = 1
     threads: Count = 0
     xla: bool | None = None
@@ -68,6 +70,7 @@ ADJUSTABLE = frozenset({
     "train.eval_every",
     "train.eval_episodes",
     "train.checkpoint_every",
+    "train.keep_weights",
     "train.num_workers",
     "ControlEnv.eval_angles",
     "C51.epsilon_eval",

@@ -1,28 +1,58 @@
 """Opens a run folder to read from it."""
 
+import sys
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from latentmdp.errors import UserError
-from latentmdp.runs import config
+from latentmdp.runs import config, gin_files
 from latentmdp.runs.checkpoints import Checkpoints
 from latentmdp.runs.experiment import Experiment
+from latentmdp.runs.folder import RunFolder
+
+# What may differ from the stored run, besides the environment's bindings.
+_EVALUATION = ("train.seed", "train.eval_episodes", "train.num_workers", "C51.epsilon_eval")
 
 
-def bind(folder: Path) -> None:
-    """Replaces gin's settings with a stored run's. The thread count is left as it is."""
-    if not folder.is_dir():
-        raise UserError(f"{folder} is not a folder.")
-    if not (folder / "config.gin").is_file():
-        raise UserError(f"{folder} holds no run: it has no config.gin.")
-    config.bind([folder / "config.gin"], ["train.threads = 0"])
+class Stored(NamedTuple):
+    """An experiment with the weights that it had at `frames`."""
+
+    experiment: Experiment
+    frames: int
 
 
-def load(folder: Path) -> Experiment:
-    """The experiment of the run that was last bound, with its newest whole weights."""
-    checkpoint = Checkpoints(folder / "checkpoints").load()
-    if checkpoint is None:
-        raise UserError(f"The run in {folder} has no checkpoint yet.")
-    experiment = Experiment()
+def bind(path: Path, changes: Sequence[str] = ()) -> None:
+    """Replaces gin's settings with a stored run's, then with `changes` to how it is evaluated."""
+    folder = RunFolder(path)
+    if not path.is_dir():
+        raise UserError(f"{path} is not a folder.")
+    if folder.settings() is None:
+        raise UserError(f"{path} holds no run: it has no config.gin that a run wrote.")
+    sys.path += [place for place in folder.import_folders() if place not in sys.path]
+    bindings = config.bind([path / "config.gin"], changes)
+    of_env = gin_files.values("\n".join(config.env_recipe().bindings))
+    for binding in bindings:
+        if not binding.file and binding.key not in (*_EVALUATION, *of_env):
+            raise UserError(
+                f"{binding.key} cannot change after training. The bindings of this run's "
+                f"environment can, and {', '.join(_EVALUATION)}."
+            )
+
+
+def load(path: Path, frames: int | None = None, changes: Sequence[str] = ()) -> Stored:
+    """The run at the checkpoint of `frames`, or at its newest. It replaces gin's settings."""
+    bind(path)
+    checkpoint = Checkpoints(path / "checkpoints").load_weights(frames)
+    experiment = Experiment(set_threads=False)
+    if changes:
+        trained = experiment.agent.spec
+        experiment.close()
+        bind(path, changes)
+        experiment = Experiment(set_threads=False)
+        for name in ("frame_shape", "context_size", "actions"):
+            if (old := getattr(trained, name)) != (new := getattr(experiment.agent.spec, name)):
+                raise UserError(f"The agent was trained with {name} {old}; this would give {new}.")
     experiment.build()
     experiment.restore(checkpoint)
-    return experiment
+    return Stored(experiment, checkpoint.frames)

@@ -73,7 +73,7 @@ class UniformSamples:
             partner=partners(np.zeros(size, int)),
         )
 
-    def evaluate(self, cancelled: Callable[[], bool]) -> Evaluation | None:
+    def evaluate(self, frames: int, cancelled: Callable[[], bool]) -> Evaluation | None:
         return Evaluation(self._probes.measure(seeds.generator(self._settings.seed, "probes")))
 
     def state(self) -> dict[str, Any]:

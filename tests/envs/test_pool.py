@@ -45,6 +45,6 @@ def test_unsupported_spaces_are_refused():
     with pytest.raises(UserError, match="Observations must be uint8"):
         slots.describe(gymnasium.make("CartPole-v1"), 1)
     env = DonutWorld()
-    env.action_space = spaces.Box(-2, 2, (2,))
+    env.action_space = spaces.Box(-2, np.inf, (2,))
     with pytest.raises(UserError, match="Actions must be"):
         slots.describe(env, 1)

@@ -14,7 +14,7 @@ WALKER = "--gin_file=gin_configs/rcb_walker.gin"
 CONFIGS = sorted(
     str(path.relative_to(gin_files.SHIPPED.parent))
     for path in gin_files.SHIPPED.rglob("*.gin")
-    if path.parent.name != "include"
+    if path.parent.name != "include" and path.name != "smoke.gin"
 )
 
 

@@ -17,8 +17,7 @@ FOLDERS = sorted((Path(__file__).parents[1] / "data").glob("format*/*"))
 def test_a_stored_run_opens_whole_and_resumes(original, tmp_path):
     folder = shutil.copytree(original, tmp_path / "run")
     before = Checkpoints(folder / "checkpoints").load()
-    stored.bind(folder)
-    variables = stored.load(folder).agent.variables()
+    variables = stored.load(folder).experiment.agent.variables()
     np.testing.assert_equal({k: v.numpy() for k, v in variables.items()}, before.group("agent"))
 
     frames = lines(original)[-1]["frames"] + 16

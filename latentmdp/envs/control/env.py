@@ -40,6 +40,7 @@ class ControlEnv(gymnasium.Env):
         zoom: Magnification over the task's own camera.
         camera: The model's camera to orbit. None picks one that follows the agent.
         episode_frames: The time limit. The suite's own is 1000 frames.
+        angle_error: Degrees added to the angle in `context`, but not to the camera's.
     """
 
     def __init__(
@@ -57,6 +58,7 @@ class ControlEnv(gymnasium.Env):
         zoom: Positive = 1.0,
         camera: Count | None = None,
         episode_frames: Annotated[int, Range(1, 1000)] = 1000,
+        angle_error: Degrees = 0.0,
     ) -> None:
         if angle_range[0] > angle_range[1]:
             raise UserError(f"ControlEnv.angle_range must be (low, high), not {angle_range}.")
@@ -80,7 +82,7 @@ class ControlEnv(gymnasium.Env):
         self.metadata = {"render_fps": 1 / (self._env.control_timestep() * action_repeat)}
         self._views, self._episode_frames = views, episode_frames
         self._angle_range = math.radians(angle_range[0]), math.radians(angle_range[1])
-        self._eval_angles = eval_angles
+        self._eval_angles, self._angle_error = eval_angles, math.radians(angle_error)
         self._sphere_settings, self._shared_spheres = (num_spheres, sphere_speed), shared_spheres
 
         bounds = self._env.action_spec()
@@ -151,7 +153,7 @@ class ControlEnv(gymnasium.Env):
             self.physics.data.qpos[:] = pose
             self.physics.forward()
             images.append(self._camera.render(angle, spheres, frame))
-        return np.stack(images), _context(angle)
+        return np.stack(images), self._context(angle)
 
     def close(self) -> None:
         self.physics.free()
@@ -160,10 +162,10 @@ class ControlEnv(gymnasium.Env):
         views = zip(self._angles, self._spheres, strict=True)
         return {
             "pixels": np.stack([self._camera.render(*view, self._frame) for view in views]),
-            "context": np.stack([_context(angle) for angle in self._angles]),
+            "context": np.stack([self._context(angle) for angle in self._angles]),
             "pose": self.physics.data.qpos.copy(),
         }
 
-
-def _context(angle: float) -> np.ndarray:
-    return np.array([math.sin(angle), math.cos(angle)], np.float32)
+    def _context(self, angle: float) -> np.ndarray:
+        told = angle + self._angle_error
+        return np.array([math.sin(told), math.cos(told)], np.float32)

@@ -1,0 +1,114 @@
+"""Trained runs, from Python. Start with `latentmdp.load`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+from numpy.typing import ArrayLike
+
+from latentmdp.envs import slots
+from latentmdp.errors import UserError
+from latentmdp.runs import inference, stored
+
+_LACKING = {"act": "no policy", "predict": "no latent transition model"}
+
+
+class State(NamedTuple):
+    """What the encoder reads, with any leading batch axes."""
+
+    pixels: np.ndarray  # uint8 [..., frame_stack, height, width, channels], oldest frame first
+    context: np.ndarray  # float32 [..., context_size]
+
+
+class Rollout(NamedTuple):
+    """What a latent model expects after each action."""
+
+    latents: np.ndarray  # [steps, ..., *latent shape]
+    rewards: np.ndarray | None  # [steps, ...], or None without a reward model
+
+
+class Run:
+    """A run's agent at one checkpoint. Actions are those of its environment's own space.
+
+    Attributes:
+        spec: The shapes that it was trained with.
+        frames: How many it had been trained on.
+        action_space: The environment's.
+    """
+
+    def __init__(self, path: Path, checkpoint: int | None = None) -> None:
+        experiment, self.frames = stored.load(path, checkpoint)
+        self.spec, self.action_space = experiment.agent.spec, experiment.env.action_space
+        self._path, self._make_env = path.resolve(), experiment.make_env
+        self._functions = inference.functions(experiment.agent, self.action_space)
+        experiment.close()
+
+    def make_env(self, **changes: Any) -> gymnasium.Env:
+        """The run's environment, with these arguments changed. It replaces gin's settings."""
+        stored.bind(self._path)
+        return self._make_env(**changes)
+
+    def observe(self, observation: Any, previous: State | None = None) -> State:
+        """The state after one of the environment's observations. None starts an episode."""
+        row = slots.observe(observation)
+        frame = row["pixels"][:1]
+        older = frame.repeat(self.spec.frame_stack, 0) if previous is None else previous.pixels
+        return State(np.concatenate([older[1:], frame]), row["context"][0])
+
+    def encode(self, state: State) -> np.ndarray:
+        """The latent of each state."""
+        return self._of_state("encode", state)
+
+    def act(self, state: State) -> np.ndarray:
+        """The policy's action in each state, without exploration."""
+        return self._of_state("act", state)
+
+    def roll_out(self, latent: ArrayLike, actions: Sequence[ArrayLike] | np.ndarray) -> Rollout:
+        """Follows the model's mean from `latent` [..., *shape], under `actions` [steps, ...]."""
+        predict = self._function("predict")
+        of_latent, of_action = predict.input_signature
+        current, batch = _rows("latent", np.asarray(latent, np.float32), of_latent.shape[1:])
+        taken = np.asarray(actions)
+        shape = (*batch, *of_action.shape[1:])
+        if taken.shape[1:] != shape or not taken.size or not taken.ndim:
+            raise UserError(f"`actions` must have shape {('steps', *shape)}, not {taken.shape}.")
+        if self.spec.discrete and not all(x in self.action_space for x in np.unique(taken)):
+            raise UserError(f"`actions` must be integers in {self.action_space}.")
+        steps = []
+        for action in taken.astype(of_action.dtype.as_numpy_dtype):
+            steps.append(predict(current, action.reshape(-1, *of_action.shape[1:])))
+            current = steps[-1]["latent"]
+        stacked = {
+            name: np.reshape([step[name] for step in steps], (-1, *batch, *first.shape[1:]))
+            for name, first in steps[0].items()
+        }
+        return Rollout(stacked["latent"], stacked.get("reward"))
+
+    def export(self, path: str | Path) -> None:
+        """Writes a SavedModel that needs only TensorFlow. docs/formats.md has its functions."""
+        inference.export(self._functions, Path(path).expanduser())
+
+    def _function(self, name: str) -> Any:
+        if name not in self._functions:
+            raise UserError(f"The run in {self._path} has {_LACKING[name]}.")
+        return self._functions[name]
+
+    def _of_state(self, name: str, state: State) -> np.ndarray:
+        function, spec = self._function(name), self.spec
+        pixels, context = np.asarray(state[0]), np.asarray(state[1], np.float32)
+        if pixels.dtype != np.uint8:
+            raise UserError(f"`pixels` must be uint8, not {pixels.dtype}.")
+        pixels, batch = _rows("pixels", pixels, (spec.frame_stack, *spec.frame_shape))
+        if context.shape != (shape := (*batch, spec.context_size)):
+            raise UserError(f"`context` must have shape {shape}, not {context.shape}.")
+        result = function(pixels, context.reshape(len(pixels), spec.context_size)).numpy()
+        return result.reshape((*batch, *result.shape[1:]))[()]
+
+
+def _rows(name: str, x: np.ndarray, shape: Sequence[int]) -> tuple[np.ndarray, tuple[int, ...]]:
+    """`x` with one batch axis before `shape`, and the batch axes that it had."""
+    if x.shape[-len(shape) :] != tuple(shape):
+        raise UserError(f"The shape of `{name}` must end in {tuple(shape)}, but is {x.shape}.")
+    return x.reshape(-1, *shape), x.shape[: -len(shape)]

@@ -1,0 +1,90 @@
+"""Writes a report: one page that needs no other file, with its figures and tables beside it."""
+
+import base64
+import collections
+import csv
+import io
+import logging
+import re
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import matplotlib
+from matplotlib.figure import Figure
+
+from latentmdp.errors import UserError
+from latentmdp.reports import results, sections
+from latentmdp.reports.sections import Section
+from latentmdp.runs import files
+
+_GENERATOR = '<meta name="generator" content="latentmdp">'
+# Names are the user's text, so a $ in one is not mathematics. Fonts are embedded as TrueType.
+_STYLE: Any = {"text.parse_math": False, "pdf.fonttype": 42}
+
+log = logging.getLogger(__name__)
+
+
+def write(root: Path, output: Path) -> None:
+    found = results.collect(root)
+    page, folder = output / "report.html", output / "report"
+    earlier = page.read_text("utf-8", "replace") if page.is_file() else ""
+    for path in (page, folder):
+        if path.exists() and _GENERATOR not in earlier:
+            raise UserError(f"{path} is not from an earlier report. Choose another --output_dir.")
+    envs = list(dict.fromkeys(result.env for result in found))
+    with matplotlib.rc_context(_STYLE), files.explaining(output):
+        parts = [
+            section._replace(name=f"{_plain(env)}_{section.name}", title=f"{env}: {section.title}")
+            if len(envs) > 1
+            else section
+            for env in envs
+            for section in sections.Comparison([x for x in found if x.env == env]).sections()
+        ] + [sections.runs(found)]
+        counts = collections.Counter(result.state for result in found)
+        html = _template().render(title=root.resolve().name, counts=counts, sections=parts)
+        output.mkdir(parents=True, exist_ok=True)
+        files.write_text(page, html)
+        folder.mkdir(exist_ok=True)
+        for name in re.findall(r'href="report/(\w+\.(?:pdf|csv))"', earlier):
+            (folder / name).unlink(missing_ok=True)
+        for section in parts:
+            _write_files(section, folder)
+    log.info("Wrote %s, with its figures and tables in %s", page, folder)
+
+
+def _template() -> jinja2.Template:
+    loader = jinja2.FileSystemLoader(Path(__file__).parent)
+    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
+    environment.filters |= {"image": _image, "cell": _cell}
+    return environment.get_template("page.html")
+
+
+def _image(figure: Figure) -> str:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="svg")
+    return f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+    return "" if value is None else f"{value:,}" if isinstance(value, int) else value
+
+
+def _write_files(section: Section, folder: Path) -> None:
+    if section.figure:
+        section.figure.savefig(folder / f"{section.name}.pdf")
+    # The byte-order mark tells a spreadsheet that this is UTF-8.
+    with (folder / f"{section.name}.csv").open("w", encoding="utf-8-sig", newline="") as file:
+        csv.writer(file).writerows(map(_inert, row) for row in [section.header, *section.rows])
+
+
+def _inert(value: Any) -> Any:
+    """Keeps a spreadsheet from running text as a formula."""
+    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{value}" if is_formula else value
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"\W", "_", name)

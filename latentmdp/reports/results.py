@@ -1,0 +1,172 @@
+"""Finds the runs under a folder, and sorts them into methods whose settings are the same."""
+
+import collections
+import dataclasses
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from latentmdp import cli
+from latentmdp.analysis.curves import series
+from latentmdp.errors import UserError
+from latentmdp.runs import gin_files
+from latentmdp.runs.folder import Line, RunFolder
+from latentmdp.studies import jobs
+from latentmdp.studies.tasks import TASK_BINDINGS
+
+# Settings that change neither what is learned nor what a score means.
+_INCIDENTAL = {
+    f"train.{name}"
+    for name in (
+        *("seed", "log_every", "eval_every", "eval_episodes", "checkpoint_every"),
+        *("keep_weights", "num_workers", "threads", "xla"),
+    )
+}
+_NAMED_DIFFERENCES = 2
+
+
+@dataclasses.dataclass
+class Result:
+    """A run, as far as it has come. Only those whose `state` is 'finished' are averaged."""
+
+    folder: str
+    method: str
+    task: str
+    seed: int
+    state: str
+    note: str
+    env: str
+    metric: str
+    settings: dict[str, Any]
+    lines: list[Line]
+
+    @property
+    def frames(self) -> int:
+        return int(self.lines[-1]["frames"]) if self.lines else 0
+
+    @property
+    def curve(self) -> tuple[list[float], list[float]]:
+        return series(self.lines, self.metric)
+
+    @property
+    def score(self) -> float | None:
+        """The last evaluation, or the mean training return over the last tenth of the run."""
+        frames, values = self.curve
+        if not values:
+            return None
+        if self.metric != "train/return":
+            return values[-1]
+        return float(np.mean(np.array(values)[np.array(frames) > 0.9 * frames[-1]]))
+
+    @property
+    def counts(self) -> bool:
+        return self.state == "finished" and self.score is not None
+
+
+def collect(root: Path) -> list[Result]:
+    if not root.is_dir():
+        raise UserError(f"{root} is not a folder.")
+    results = list(_walk(root))
+    if not results:
+        raise UserError(f"{root} holds no run and no study.")
+    _fill_added_settings(results)
+    _tell_methods_apart(results)
+    seen: dict[tuple[str, str, str, int], Result] = {}
+    for result in (result for result in results if result.counts):
+        first = seen.setdefault((result.env, result.method, result.task, result.seed), result)
+        if first is not result:
+            result.state, result.note = "repeat", f"The same settings and seed as {first.folder}."
+    return sorted(results, key=lambda r: (r.env, r.method, r.task, r.seed))
+
+
+def differing(settings: Sequence[dict[str, Any]]) -> list[str]:
+    """The bindings that do not have one value in all."""
+    keys = sorted({key for one in settings for key in one})
+    return [k for k in keys if any(one.get(k, ...) != settings[0].get(k, ...) for one in settings)]
+
+
+def _walk(root: Path) -> Iterator[Result]:
+    of_studies = set()
+    for place, below, _ in os.walk(root):
+        below.sort()
+        for job in jobs.read(Path(place)):
+            of_studies.add(job.folder.path)
+            text = job.folder.settings() or job.file(".gin").read_text("utf-8")
+            result = _read(root, job.folder, text)
+            result.method, result.task = job.method, job.task
+            result.state, result.note = job.status()
+            result.settings = {k: v for k, v in result.settings.items() if v != job.task}
+            if result.state != "finished":  # It may be on its way to a greater length.
+                result.settings["train.num_frames"] = job.frames
+            yield result
+        folder = RunFolder(Path(place))
+        if stored := folder.settings():
+            below.clear()
+            if folder.path not in of_studies:
+                yield _read(root, folder, stored)
+
+
+def _read(root: Path, folder: RunFolder, text: str) -> Result:
+    values = {key: gin_files.plain(value) for key, value in gin_files.values(text).items()}
+    env, agent = values["train.env"].name, values["train.agent"].name
+    task_key, summary = TASK_BINDINGS.get(env, ""), folder.summary()
+    if agent == "ModelLearner":
+        metric = "probe/position_r2"
+    else:  # The DeepMDP paper has no evaluation phase on Atari.
+        evaluated = values["train.eval_episodes"] and env != "AtariEnv"
+        metric = "eval/return" if evaluated else "train/return"
+    objectives = [objective.name for objective in values.get(f"{agent}.objectives", ())]
+    settings = {k: v for k, v in values.items() if k not in _INCIDENTAL and k != task_key}
+    return Result(
+        folder=str(folder.path.relative_to(root)),
+        method=" + ".join([agent, *objectives]),
+        task=summary["environment"] if summary else values.get(task_key, env),
+        seed=values["train.seed"],
+        state="finished" if summary else "unfinished",
+        note="",
+        env=env,
+        metric=metric,
+        settings=settings | {"score": metric},
+        lines=folder.lines(),
+    )
+
+
+def _fill_added_settings(results: Sequence[Result]) -> None:
+    """A run from before a parameter was added had that parameter's default."""
+    known = {key for result in results for key in result.settings}
+    for result in results:
+        built = {key.rpartition(".")[0] for key in result.settings}
+        for key in known - result.settings.keys():
+            if key.rpartition(".")[0] in built:
+                result.settings[key] = _default(key)
+
+
+def _default(key: str) -> Any:
+    cli.load_tensorflow()
+    from latentmdp.runs import config, registry
+
+    registry.register_all()
+    try:
+        return gin_files.plain(config.default(key))
+    except UserError:  # A user's own class, which is not imported here.
+        return None
+
+
+def _tell_methods_apart(results: Sequence[Result]) -> None:
+    """Renames runs that share a method's name but not its settings."""
+    by_name = collections.defaultdict(list)
+    for result in results:
+        by_name[result.env, result.method].append(result)
+    for group in by_name.values():
+        kinds: list[dict[str, Any]] = []
+        for result in group:
+            if result.settings not in kinds:
+                kinds.append(result.settings)
+        keys = differing(kinds)
+        for result in group if keys else ():
+            named = ", ".join(f"{key} = {result.settings.get(key)}" for key in keys)
+            number = f"settings {kinds.index(result.settings) + 1}"
+            result.method += f" ({named if len(keys) <= _NAMED_DIFFERENCES else number})"

@@ -1,0 +1,52 @@
+"""Evaluates or exports a stored run."""
+
+import contextlib
+import hashlib
+import json
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from latentmdp.analysis import video
+from latentmdp.runs import files, inference, stored
+
+FORMAT = 1
+
+log = logging.getLogger(__name__)
+
+
+def evaluate(
+    folder: Path, checkpoint: int | None, changes: Sequence[str], output: Path | None
+) -> dict[str, Any]:
+    """Writes `evaluation.json` and a video to `output`, or to a folder inside the run's."""
+    experiment, frames = stored.load(folder, checkpoint, changes)
+    digest = hashlib.sha256(repr(list(changes)).encode()).hexdigest()[:8]
+    output = output or folder / "evaluations" / (f"{frames}-{digest}" if changes else str(frames))
+    settings = experiment.settings
+    settings.eval_episodes = max(settings.eval_episodes, 1)
+    with contextlib.closing(experiment):
+        with files.explaining(output):
+            output.mkdir(parents=True, exist_ok=True)
+        evaluation = experiment.experience.evaluate(frames, cancelled=lambda: False)
+    assert evaluation
+    results = {"format": FORMAT, "frames": frames, "bindings": list(changes)}
+    results |= {"episodes": settings.eval_episodes} | evaluation.scalars
+    with files.explaining(output):
+        files.write_text(output / "evaluation.json", json.dumps(results, indent=2) + "\n")
+        if evaluation.video:
+            with files.replacing(output / "evaluation.mp4") as path:
+                video.write(path, evaluation.video, experiment.fps)
+    for name, value in evaluation.scalars.items():
+        print(f"{name:28} {value:.4g}")
+    log.info("The results at %s frames are in %s", f"{frames:,}", output)
+    return results
+
+
+def export(folder: Path, checkpoint: int | None, output: Path) -> None:
+    inference.check_destination(output)
+    experiment, frames = stored.load(folder, checkpoint)
+    with contextlib.closing(experiment):
+        functions = inference.functions(experiment.agent, experiment.env.action_space)
+    inference.export(functions, output)
+    log.info("Exported %s at %s frames to %s", ", ".join(functions), f"{frames:,}", output)

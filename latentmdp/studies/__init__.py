@@ -1,0 +1,1 @@
+"""Many runs at once: planning them, starting them here or on Slurm, and following them."""

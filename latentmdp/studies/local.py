@@ -1,0 +1,95 @@
+"""Runs a study on this machine, as many runs at once as its cores, memory and GPUs allow."""
+
+import collections
+import dataclasses
+import logging
+import os
+import signal
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import submitit
+import tensorflow as tf
+
+from latentmdp.runs import launch, machine
+from latentmdp.studies.plan import Plan, Run
+from latentmdp.studies.worker import Worker
+
+_NO_TIME_LIMIT = 10**7  # Minutes.
+
+log = logging.getLogger(__name__)
+
+
+class Started(NamedTuple):
+    run: Run
+    gpu: str
+    handle: submitit.Job
+
+
+@dataclasses.dataclass
+class Capacity:
+    runs: int
+    memory_bytes: float
+    gpus: list[str]  # A device once for each run that it may hold. Empty to use the CPU.
+
+    def place(self, run: Run, running: Sequence[Started]) -> str | None:
+        """The GPU on which the run can start now, '' for the CPU, or None if it has to wait."""
+        memory = run.memory_bytes + sum(other.run.memory_bytes for other in running)
+        # Alone, a run starts whatever the estimate: it makes a closer check of its own.
+        if running and (len(running) >= self.runs or memory > self.memory_bytes):
+            return None
+        if not self.gpus:
+            return ""
+        free = collections.Counter(self.gpus) - collections.Counter(x.gpu for x in running)
+        return free.most_common(1)[0][0] if free else None
+
+
+def capacity(plan: Plan) -> Capacity:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    runs = max((cores or 1) // plan.cpus, 1)
+    count = len(tf.config.list_physical_devices("GPU"))
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    devices = visible.split(",")[:count] if visible else list(map(str, range(count)))
+    return Capacity(
+        min(runs, plan.local.max_runs or runs),
+        machine.free_memory(),
+        devices * plan.local.runs_per_gpu,
+    )
+
+
+def run_all(runs: Sequence[Run], limits: Capacity, root: Path) -> int | None:
+    """Returns when all have ended, or with a signal's number once those running have saved."""
+    executor = submitit.LocalExecutor(root / "logs")
+    executor.update_parameters(timeout_min=_NO_TIME_LIMIT, stderr_to_stdout=True)
+    waiting = collections.deque(runs)
+    running: list[Started] = []
+    with launch.catching_signals() as signals:
+        while running or (waiting and not signals):
+            while (
+                waiting and not signals and (gpu := limits.place(waiting[0], running)) is not None
+            ):
+                running.append(_start(executor, waiting.popleft(), gpu, root))
+            time.sleep(0.25)
+            for started in list(running):
+                if started.handle.done():
+                    running.remove(started)
+                    job = started.run.job
+                    log.info("%s: %s", job.name, " ".join(job.status()).strip())
+                elif signals:
+                    os.kill(int(started.handle.job_id), signal.SIGTERM)
+    return signals[0] if signals else None
+
+
+def _start(executor: submitit.LocalExecutor, run: Run, gpu: str, root: Path) -> Started:
+    # On Ctrl-C, submitit's controller would kill its run before it has saved. It inherits this.
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        handle = executor.submit(Worker(run.job, run.import_folders, gpu))
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    run.job.log = str(handle.paths.stdout.relative_to(root))
+    run.job.save()
+    log.info("%s: started, with its log in %s", run.job.name, handle.paths.stdout)
+    return Started(run, gpu, handle)
