@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 TRAIN := $(BIN)/python -m latentmdp.train
+INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --editable .
+LOCK := $(BIN)/uv pip compile pyproject.toml --python-version=3.11 --no-header --no-annotate --quiet
 
-.PHONY: install demo donut test lint lock
+.PHONY: install demo donut test test-core test-tf-agents lint lock
 
 install: .venv/installed
 	@tools/system-packages egl
@@ -10,20 +12,40 @@ install: .venv/installed
 .venv/installed: requirements.lock pyproject.toml setup.py
 	@tools/system-packages venv $(PYTHON)
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --requirement requirements.lock --editable .
+	$(BIN)/python -m pip install --quiet uv
+	$(INSTALL) --python=.venv --requirement=requirements.lock
+	touch $@
+
+# TF-Agents pins versions that mypy cannot work with, so it has an environment of its own.
+.venv/tf-agents/installed: requirements-tf-agents.lock .venv/installed
+	$(PYTHON) -m venv --without-pip .venv/tf-agents
+	$(INSTALL) --python=.venv/tf-agents --requirement=$<
 	touch $@
 
 demo: install
 	$(TRAIN) --gin_file=gin_configs/rcb_walker_small.gin --root_dir=runs/demo
 
-test: install
+donut: install
+	$(TRAIN) --gin_file=gin_configs/donut_deepmdp_tuned.gin --root_dir=runs/donut/one-track
+	$(TRAIN) --gin_file=gin_configs/donut4_deepmdp_tuned.gin --root_dir=runs/donut/four-tracks
+	$(BIN)/python -m latentmdp.heatmaps --output_dir=runs/donut \
+		--root_dir=runs/donut/one-track --root_dir=runs/donut/four-tracks
+
+test: test-core test-tf-agents
+
+test-core: install
 	$(BIN)/python -m pytest --numprocesses=2 --dist=worksteal
+
+test-tf-agents: install
+	@if $(BIN)/python -c 'import sys; sys.exit(sys.version_info >= (3, 12))'; then \
+		$(MAKE) .venv/tf-agents/installed && .venv/tf-agents/bin/python -m pytest tests/tfagents/*.py; \
+	else echo "Skipping TF-Agents, which needs Python 3.11."; fi
 
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-lock:  # Needs uv.
-	uv pip compile pyproject.toml --extra=dev --universal --python-version=3.11 \
-		--no-header --no-annotate --quiet --output-file=requirements.lock
+lock: install
+	$(LOCK) --extra=dev --universal --output-file=requirements.lock
+	$(LOCK) --extra=tf-agents --extra=test --output-file=requirements-tf-agents.lock

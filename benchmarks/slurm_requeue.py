@@ -28,10 +28,10 @@ _INTERRUPTIONS = [["scontrol", "requeue"], ["scancel", "--signal=USR2"]]
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         here, there = Path(folder, "local"), Path(folder, "slurm")
-        for _ in range(2):  # The second finds everything in the queue, and must add nothing.
-            subprocess.run([*_SWEEP, f"--root_dir={there}", "--slurm"], check=True)
-            assert len(slurm.queued(there, jobs.read(there))) == len(_INTERRUPTIONS)
-        pending = list(zip(jobs.read(there), _INTERRUPTIONS, strict=True))
+        submit = [*_SWEEP, f"--root_dir={there}", "--slurm"]
+        subprocess.run(submit, check=True)
+        submitted = jobs.read(there)
+        pending = list(zip(submitted, _INTERRUPTIONS, strict=True))
 
         def interrupt_those_that_learn() -> bool:
             for job, command in list(pending):
@@ -41,6 +41,8 @@ def main() -> None:
             return not pending
 
         _wait(interrupt_those_that_learn)
+        subprocess.run(submit, check=True)
+        assert jobs.read(there) == submitted, "Jobs that were queued have been submitted again."
         _wait(lambda: not slurm.queued(there, jobs.read(there)))
         subprocess.run([*_SWEEP, f"--root_dir={there}", "--status"], check=True)
         subprocess.run([*_SWEEP, f"--root_dir={here}"], check=True)

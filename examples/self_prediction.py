@@ -13,7 +13,7 @@ class SelfPrediction(Objective):
     def __init__(self, hidden: int = 128, weight: float = 1.0) -> None:
         self.weight = weight
         # Layers in attributes are trained and saved with the agent.
-        self.head = _Predictor(hidden)
+        self.head = Predictor(hidden)
 
     def losses(self, batch: Batch) -> dict[str, Loss]:
         predicted = self.head(flatten(batch.latent()), batch.action)
@@ -22,7 +22,7 @@ class SelfPrediction(Objective):
         return {"self_prediction": Loss(1 - tf.reduce_sum(unit[0] * unit[1], -1), self.weight)}
 
 
-class _Predictor(keras.layers.Layer):
+class Predictor(keras.layers.Layer):
     def __init__(self, hidden: int) -> None:
         super().__init__()
         self.hidden = keras.layers.Dense(hidden, "relu", name="hidden")

@@ -1,5 +1,7 @@
 """Tiny versions of the shipped configs, and windows to feed them."""
 
+from pathlib import Path
+
 import numpy as np
 import tensorflow as tf
 
@@ -7,6 +9,9 @@ from latentmdp.runs import config
 from latentmdp.runs.experiment import Experiment
 from latentmdp.runs.folder import RunFolder
 from latentmdp.spec import Window
+
+ROOT = Path(__file__).parents[1]
+STORED = ROOT / "tests/data/format1"
 
 # Overrides for any control config. Those for parts that only some configs build are in `tiny`.
 CONTROL = [

@@ -10,7 +10,7 @@ from latentmdp.envs import donut
 from latentmdp.envs.donut import DonutWorld, States
 from latentmdp.objectives.deepmdp import DeepMDP, find_model
 
-_PLACES = 1000
+_PLACES, _PAIRED = 4000, 1000  # The rank correlation takes every pair among the second count.
 _TRAJECTORIES, _STEPS = 128, 64  # 0.9⁶⁴ is 0.001.
 _SPREAD_STATES, _SPREAD_DRAWS = 256, 32
 
@@ -37,14 +37,16 @@ class Probes:
     def measure(self, rng: np.random.Generator) -> dict[str, float]:
         env, places = self._env, self._env.sample_states(rng, _PLACES).position
         pixels = donut.cells(States(places, np.array(0)), donut.TRACK_PIXELS)
-        latents = self.encode(States(places, np.arange(env.tracks)[:, None]))
+        latents = np.stack([self.encode(States(places, t)) for t in np.arange(env.tracks)])
         latent = latents[rng.integers(env.tracks, size=len(places)), np.arange(len(places))]
         scalars = {
             "probe/position_r2": geometry.position_r2(latent, places, pixels),
-            "probe/distance_spearman": geometry.distance_spearman(latent, places),
+            "probe/distance_spearman": geometry.distance_spearman(
+                latent[:_PAIRED], places[:_PAIRED]
+            ),
         }
         if env.tracks > 1:
-            scalars["probe/track_ratio"] = geometry.track_ratio(latents)
+            scalars["probe/track_ratio"] = geometry.track_ratio(latents[:, :_PAIRED])
         if model := self._model:
             assert model.transition
             if model.transition.gaussian and env.noise:

@@ -10,12 +10,13 @@ def position_r2(
 ) -> float:
     """R² of predicting each position as the mean position of the nearest other latents.
 
-    States with the same `image` number are not each other's neighbours. They share a latent under
-    any encoder, which would make a random one look good.
+    States with the same `image` number share a latent under any encoder, which would make a random
+    one look good. So each image is one neighbour, and never of its own states.
     """
-    apart = distance.squareform(distance.pdist(latent))
-    apart[image[:, None] == image] = np.inf
-    predicted = position[np.argpartition(apart, neighbors, 1)[:, :neighbors]].mean(1)
+    images, first = np.unique(image, return_index=True)
+    apart = distance.cdist(latent, latent[first])
+    apart[image[:, None] == images] = np.inf
+    predicted = position[first][np.argpartition(apart, neighbors, 1)[:, :neighbors]].mean(1)
     return float(1 - np.square(predicted - position).sum(1).mean() / position.var(0).sum())
 
 

@@ -193,11 +193,13 @@ def _check_required(name: str, bindings: Mapping[str, Binding], inside: Sequence
 
 
 def _import_named(binding: Binding) -> None:
-    """`@module.Name` imports its module, if nothing has that name yet."""
+    """`@module.Name` imports its module."""
     for reference in _references(binding.value):
         selector = reference.name.rpartition("/")[2]
-        if "." in selector and not registry.matches(selector):
-            _import(Import(selector.rpartition(".")[0], binding.where, binding.file))
+        module = selector.rpartition(".")[0]
+        # One that is already loaded is imported again, for gin to note it in the run's config.
+        if module and (module in sys.modules or not registry.matches(selector)):
+            _import(Import(module, binding.where, binding.file))
 
 
 def _import(statement: Import) -> None:

@@ -67,7 +67,10 @@ def make(files: Sequence[str | Path], parameters: Sequence[str], root: Path) -> 
 
     cells: list[tuple[str, _Cell]] = []
     for method, (file, extra) in _methods(study).items():
-        given = gin_files.read([gin_files.find(file, beside)]) + shared + gin_files.read([], extra)
+        added = shared + gin_files.read([], extra)
+        if any(isinstance(s, Binding) and s.key == "train.seed" for s in added):
+            raise UserError("A study sets train.seed itself. Bind Study.seeds.")
+        given = gin_files.read([gin_files.find(file, beside)]) + added
         for task in list(study.tasks) or [""]:
             with config.located(", ".join(filter(None, [method, task]))):
                 cell = _check(study, given, task)
@@ -109,8 +112,6 @@ def _methods(study: Study) -> dict[str, tuple[str, Sequence[str]]]:
 
 
 def _check(study: Study, statements: Statements, task: str) -> _Cell:
-    if any(isinstance(s, Binding) and s.key == "train.seed" and not s.file for s in statements):
-        raise UserError("A study sets train.seed itself. Bind Study.seeds.")
     bindings = config.bind_statements(statements)
     if study.tasks:
         env = config.env_recipe().name

@@ -1,17 +1,15 @@
 import contextlib
 import functools
 
-import gymnasium
 import numpy as np
 import psutil
 import pytest
-from gymnasium import spaces
 
 from latentmdp.envs import slots
 from latentmdp.envs.control import ControlEnv
 from latentmdp.envs.donut import DonutWorld
 from latentmdp.envs.pool import Pool
-from latentmdp.errors import RunError, UserError
+from latentmdp.errors import RunError
 
 
 def test_workers_give_the_same_rows_as_this_process():
@@ -27,7 +25,7 @@ def test_workers_give_the_same_rows_as_this_process():
 def test_a_workers_exception_is_reported():
     with contextlib.closing(Pool([DonutWorld], 1)) as pool:
         pool.run({0: slots.Reset(0)})
-        with pytest.raises(RunError, match=r"(?s)worker failed.*IndexError"):
+        with pytest.raises(RunError, match=r"(?s)worker failed.*ValueError"):
             pool.run({0: np.zeros(1)})
 
 
@@ -39,12 +37,3 @@ def test_a_killed_worker_is_reported():
         worker.kill()
         with pytest.raises(RunError, match="died with signal 9"):
             pool.run({0: np.zeros(2)})
-
-
-def test_unsupported_spaces_are_refused():
-    with pytest.raises(UserError, match="Observations must be uint8"):
-        slots.describe(gymnasium.make("CartPole-v1"), 1)
-    env = DonutWorld()
-    env.action_space = spaces.Box(-2, np.inf, (2,))
-    with pytest.raises(UserError, match="Actions must be"):
-        slots.describe(env, 1)

@@ -7,8 +7,7 @@ from latentmdp.analysis.donut_probes import Probes
 from latentmdp.envs.donut import DonutWorld
 from latentmdp.networks.models import Prediction
 from latentmdp.runs import launch
-from tests.helpers import build, tiny
-from tests.runs.test_stored_runs import FOLDERS
+from tests.helpers import STORED, build, tiny
 
 
 def test_runs_have_probes_and_give_every_figure(tmp_path):
@@ -28,14 +27,13 @@ def test_runs_have_probes_and_give_every_figure(tmp_path):
 
 
 def test_heatmaps_refuses_other_folders(tmp_path, capsys):
-    control = next(folder for folder in FOLDERS if folder.name == "sac")
     causes = {
         tmp_path: "holds no run",
         tmp_path / "x": "not a folder",
-        control: "a run on ControlEnv",
+        STORED / "sac": "is a DonutWorld run and",
     }
     for folder, cause in causes.items():
-        assert heatmaps.main([f"--root_dir={folder}"]) == 2
+        assert heatmaps.main([f"--root_dir={folder}", f"--root_dir={STORED / 'donut'}"]) == 2
         assert cause in capsys.readouterr().err
 
 

@@ -194,7 +194,7 @@ def test_evaluation_has_the_asked_angles_and_distractors():
         experiment.agent.act = lambda _, context, *__, **___: (
             seen.append(context) or np.zeros((2, 6))
         )
-        evaluation = experiment.experience.evaluate(lambda: False)
+        evaluation = experiment.experience.evaluate(0, lambda: False)
         np.testing.assert_allclose(np.degrees(np.arctan2(*seen[0].T)), [-45, 45], rtol=1e-6)
         return np.array(evaluation.video, int)
 

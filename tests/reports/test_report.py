@@ -1,0 +1,101 @@
+import csv
+import json
+import re
+import shutil
+
+import pytest
+
+from latentmdp import report
+from latentmdp.reports import results
+from latentmdp.runs.folder import RunFolder
+from latentmdp.studies.jobs import Job
+from tests.helpers import STORED
+
+HOSTILE = '=HYPERLINK("x") <script>$\\oops$</script>'
+
+
+def add(folder, kind, seed, scores, *bindings, task="walker_stand", finished=True):
+    """A run folder with a stored run's settings, and these lines of metrics."""
+    folder.mkdir(parents=True)
+    settings = [RunFolder(STORED / kind).settings(), f"train.seed = {seed}", *bindings]
+    (folder / "config.gin").write_text("\n".join([*settings, "train.eval_episodes = 1"]))
+    lines = [{"frames": 100 * (i + 1)} | score for i, score in enumerate(scores)]
+    (folder / "metrics.jsonl").write_text("".join(json.dumps(x) + "\n" for x in lines) + '{"fra')
+    if finished:
+        (folder / "summary.json").write_text(json.dumps({"frames": 200, "environment": task}))
+
+
+def evaluations(final):
+    angles = {"eval/return/angle_-45": final - 10, "eval/return/angle_+0": final + 10}
+    return [{"eval/return": 1.0}, {"eval/return": final} | angles]
+
+
+def table(root, name):
+    with (root / "report" / f"{name}.csv").open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.reader(file))[1:]
+
+
+def test_a_running_study_with_awkward_names(tmp_path):
+    finals = {"plain": [100.0, 300.0, 5000.0], HOSTILE: [200.0, 400.0, 5000.0]}
+    for index, (method, scores) in enumerate(finals.items()):
+        for seed, score in enumerate(scores):
+            job = Job(tmp_path, f"m{index}/t/seed{seed}", method, "walker_stand", seed, 200)
+            job.save()
+            binding = f"SAC.max_shift = {index}\ntrain.num_frames = 200"
+            add(job.folder.path, "sac", seed, evaluations(score), binding, finished=seed < 2)
+    job.file(".state").write_text("failed\n<b>NaN</b>")
+    assert report.main([f"--root_dir={tmp_path}"]) == 0
+
+    inert = f"'{HOSTILE}"
+    assert [(row[0], *row[2:]) for row in table(tmp_path, "scores")] == [
+        (inert, "2", "300.0", "200.0", "400.0"),
+        ("plain", "2", "200.0", "100.0", "300.0"),
+    ]
+    assert table(tmp_path, "improvement")[0][:3] == ["plain", inert, "0.25"]
+    assert table(tmp_path, "angles")[0][2:] == ["-45.0", "290.0", "190.0", "390.0"]
+    assert table(tmp_path, "settings") == [["SAC.max_shift", "1", "0"]]
+    page = (tmp_path / "report.html").read_text()
+    assert "4 finished, 1 failed, 1 stopped" in page
+    assert not re.search("<script|<b>", page)
+    assert "&lt;script&gt;$\\oops$" in page
+    assert all(source.startswith("data:") for source in re.findall('src="(.*?)"', page))
+    links = re.findall('href="(.*?)"', page)
+    assert sorted(tmp_path / link for link in links) == sorted((tmp_path / "report").iterdir())
+    assert (tmp_path / "report/iqm.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_only_runs_with_the_same_settings_are_one_method(tmp_path):
+    same = ["train.log_every = 7", "ControlEnv.task = 'walker_run'", "ControlEnv.angle_error = 0"]
+    other = ["SAC.discount = 0.5", "train.num_frames = 9", "ControlEnv.eval_angles = (3,)"]
+    other += ["ControlEnv.angle_error = 5"]  # The stored run is from before this parameter.
+    for seed, binding in enumerate(["", *same, *other]):
+        add(tmp_path / str(seed), "sac", seed, evaluations(1.0), binding)
+    shutil.copytree(tmp_path / "0", tmp_path / "copy")
+    found = sorted(results.collect(tmp_path), key=lambda result: result.folder)
+    methods = [result.method for result in found]
+    assert [methods.index(method) for method in methods] == [0, 0, 0, 0, 4, 5, 6, 7, 0]
+    assert [result.counts for result in found] == [True] * 8 + [False]
+
+
+def test_games_stand_beside_the_papers_table(tmp_path):
+    for name, game, score, bindings in [
+        ("a", "pong", -20.0, ["C51.objectives = []"]),
+        ("b", "pong", -10.0, []),
+        ("c", "alien", 200.0, ["C51.objectives = []"]),
+        ("d", "alien", 150.0, []),
+    ]:
+        lines = [{"train/return": 0.0}, {"train/return": score, "eval/return": 9e9}]
+        add(tmp_path / name, "c51", 0, lines, *bindings, task=game)
+    for _ in range(2):
+        assert report.main([f"--root_dir={tmp_path}"]) == 0
+    alien, pong = table(tmp_path, "games")
+    assert (alien[1], float(alien[4]), float(pong[4])) == ("alien", -25, 50)
+    assert float(alien[5]) == pytest.approx(100 * (6160.7 / 4338.3 - 1))
+
+
+def test_other_folders_and_files_are_left_alone(tmp_path, capsys):
+    assert report.main([f"--root_dir={tmp_path}"]) == 2
+    assert "holds no run" in capsys.readouterr().err
+    (tmp_path / "report.html").write_text("mine")
+    assert report.main([f"--root_dir={STORED}", f"--output_dir={tmp_path}"]) == 2
+    assert (tmp_path / "report.html").read_text() == "mine"
