@@ -4,7 +4,7 @@ TRAIN := $(BIN)/python -m latentmdp.train
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --editable .
 LOCK := $(BIN)/uv pip compile pyproject.toml --python-version=3.11 --no-header --no-annotate --quiet
 
-.PHONY: install demo donut test test-core test-tf-agents lint lock
+.PHONY: install demo donut test test-core test-tf-agents bench lint lock
 
 install: .venv/installed
 	@tools/system-packages egl
@@ -20,6 +20,11 @@ install: .venv/installed
 .venv/tf-agents/installed: requirements-tf-agents.lock .venv/installed
 	$(PYTHON) -m venv --without-pip .venv/tf-agents
 	$(INSTALL) --python=.venv/tf-agents --requirement=$<
+	touch $@
+
+.venv/dopamine/installed: benchmarks/peers/dopamine.in .venv/installed
+	$(PYTHON) -m venv --without-pip .venv/dopamine
+	$(BIN)/uv pip install --quiet --compile-bytecode --python=.venv/dopamine --requirement=$<
 	touch $@
 
 demo: install
@@ -40,6 +45,9 @@ test-tf-agents: install
 	@if $(BIN)/python -c 'import sys; sys.exit(sys.version_info >= (3, 12))'; then \
 		$(MAKE) .venv/tf-agents/installed && .venv/tf-agents/bin/python -m pytest tests/tfagents/*.py; \
 	else echo "Skipping TF-Agents, which needs Python 3.11."; fi
+
+bench: install .venv/tf-agents/installed .venv/dopamine/installed
+	$(BIN)/python -m benchmarks.speed
 
 lint: install
 	$(BIN)/ruff check .

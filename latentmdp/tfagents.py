@@ -1,6 +1,6 @@
 """Adapters to and from TF-Agents, which the extra `[tf-agents]` installs.
 
-Import this module before `tf_agents`: that needs Keras 2 behind `tf.keras`, which is chosen here.
+Import this module before `tf_agents`, which needs the two choices that are made here.
 """
 
 import contextlib
@@ -8,8 +8,13 @@ import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+# TF-Agents needs Keras 2 behind `tf.keras`. This project uses Keras 3, as `keras`.
 os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")
 
+# TF-Agents imports dm_control, which picks its renderer then. This chooses the headless one first.
+import latentmdp.envs.control  # noqa: F401
+
+# isort: split
 import gin
 import gymnasium
 import numpy as np

@@ -2,6 +2,7 @@ import logging
 
 import gin
 import pytest
+import submitit  # noqa: F401  # Imported within a test, it closes the stream that pytest captures.
 
 from latentmdp import cli
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Literal
 
 import gin
 import keras
@@ -47,6 +48,8 @@ class SAC(Agent):
         actor_period: Updates between steps of the actor and α.
         next_action_from_target: Chooses the critic target's action from the target encoder's
             features instead of the online encoder's. With `n_step` > 1 this saves one encoding.
+        twins: How the critics' two values become one. The minimum guards against overestimation;
+            the mean does not hold the policy back from states that the two disagree on.
     """
 
     def __init__(
@@ -71,6 +74,7 @@ class SAC(Agent):
         target_period: Size = 4,
         actor_period: Size = 2,
         next_action_from_target: bool = False,
+        twins: Literal["min", "mean"] = "min",
     ) -> None:
         if spec.discrete:
             raise UserError("SAC needs continuous actions. For discrete ones, use @C51.")
@@ -90,6 +94,7 @@ class SAC(Agent):
         self._critic_tau, self._encoder_tau = critic_tau, encoder_tau
         self._target_period, self._actor_period = target_period, actor_period
         self._next_action_from_target = next_action_from_target
+        self._combine = tf.reduce_min if twins == "min" else tf.reduce_mean
 
     def act(
         self, pixels: np.ndarray, context: np.ndarray, rng: np.random.Generator, frames: int | None
@@ -107,7 +112,7 @@ class SAC(Agent):
         seen = batch.embedding(self.n_step, target=self._next_action_from_target).features
         action, log_density = self._sample(seen, batch.seed("next_action"))
         next_q = self.target_critic(batch.embedding(self.n_step, target=True).features, action)
-        value = tf.reduce_min(next_q, 0) - self.temperature.alpha * log_density
+        value = self._combine(next_q, 0) - self.temperature.alpha * log_density
         q = self.critic(batch.embedding().features, batch.action)
         error = q - tf.stop_gradient(reward + bootstrap * value)
         return Loss(tf.reduce_sum(tf.square(error), 0)), q
@@ -129,7 +134,7 @@ class SAC(Agent):
     def _learn_actor(self, features: tf.Tensor, seed: tf.Tensor) -> dict[str, tf.Tensor]:
         with tf.GradientTape() as tape:
             action, log_density = self._sample(features, seed)
-            q = tf.reduce_min(self.critic(features, action), 0)
+            q = self._combine(self.critic(features, action), 0)
             alpha = self.temperature.alpha
             loss = tf.reduce_mean(alpha * log_density - q)
         self.optimizers["actor_adam"].minimize(tape, loss)

@@ -21,14 +21,16 @@ def test_adam_matches_keras():
     assert_allclose(ours.numpy(), theirs.numpy(), rtol=1e-4)
 
 
-def test_sac_critic_loss_by_hand():
-    agent = build("sac_walker", "SAC.discount = 0.5", "SAC.initial_temperature = 1e-9")
+@pytest.mark.parametrize(("twins", "error"), [("min", 2**2 + 1**2), ("mean", 2.5**2 + 1.5**2)])
+def test_sac_critic_loss_by_hand(twins, error):
+    bindings = "SAC.discount = 0.5", "SAC.initial_temperature = 1e-9", f"SAC.twins = '{twins}'"
+    agent = build("sac_walker", *bindings)
     assert reached(agent, lambda b: {"": agent.critic_loss(b)[0]}) == {"": {"encoder", "critic"}}
     make_constant(agent.critic.mlp, [1, 2])
     make_constant(agent.target_critic.mlp, [6, 4])
     window = random_window(agent, rows=2)._replace(reward=np.ones((2, 1), "f"))
-    # Row 0 is terminal, so its target is 1. Row 1's is 1 + 0.5 · min(6, 4).
-    assert_allclose(agent.critic_loss(as_batch(agent, window))[0].value, [0 + 1, 4 + 1], rtol=1e-5)
+    # Row 0 is terminal, so its target is 1. Row 1's is 1 + 0.5 · the minimum or mean of 6 and 4.
+    assert_allclose(agent.critic_loss(as_batch(agent, window))[0].value, [0 + 1, error], rtol=1e-5)
 
 
 def test_sac_steps_its_actor_and_targets_on_their_periods():

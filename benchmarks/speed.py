@@ -1,0 +1,240 @@
+"""The figures of docs/speed.md. Run it on a quiet machine, with `make bench`.
+
+    python -m benchmarks.speed [MEASURE...]
+
+Where TensorFlow finds a GPU, the updates run on it, and `device` checks them against the CPU.
+"""
+
+import argparse
+import contextlib
+import functools
+import itertools
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from latentmdp import cli
+
+cli.load_tensorflow()
+
+import tensorflow as tf  # noqa: E402
+
+from benchmarks import flops  # noqa: E402
+from benchmarks.plain import PlainUpdate  # noqa: E402
+from benchmarks.timing import interleave, show  # noqa: E402
+from latentmdp.agents.base import Agent  # noqa: E402
+from latentmdp.envs.control import ControlEnv  # noqa: E402
+from latentmdp.replay.ring import Ring  # noqa: E402
+from latentmdp.replay.sampling import Sampler  # noqa: E402
+from latentmdp.runs import config  # noqa: E402
+from latentmdp.runs.checkpoints import Checkpoints  # noqa: E402
+from latentmdp.runs.experiment import Experiment  # noqa: E402
+from latentmdp.runs.loop import Loop  # noqa: E402
+from latentmdp.spec import Needs, Spec, Window  # noqa: E402
+
+# Each peer's module, and the environment that `make bench` installs it in.
+_PEERS = {
+    "Dopamine": ("benchmarks.peers.dopamine_c51", ".venv/dopamine"),
+    "TF-Agents": ("benchmarks.peers.tf_agents_c51", ".venv/tf-agents"),
+}
+_ATARI_STEPS = 200
+
+
+def dbc() -> None:
+    """dbc_walker's update against one that encodes again for each loss"""
+    (agent, window), (other, _) = _agent("dbc_walker"), _agent("dbc_walker")
+    plain, counts = PlainUpdate(other), itertools.count()
+    rivals = {"ours": _updater(agent, window), "plain": lambda: plain(window, next(counts))}
+    _compare(interleave(rivals, 5, calls=2), "plain", "ours")
+
+
+def rcb() -> None:
+    """rcb_walker's update against the machine's rate of float32 matrix products"""
+    agent, window = _agent("rcb_walker")
+    matrix, count = tf.random.normal([4096, 4096]), np.zeros(2, np.int32)
+    rivals = {"update": _updater(agent, window), "product": lambda: (matrix @ matrix).numpy()}
+    seconds = interleave(rivals, 5)
+    work = flops.count(agent._update.get_concrete_function(window, count, np.float32(0)).graph)
+    ours, limit = work / seconds["update"] / 1e9, 2 * 4096**3 / seconds["product"] / 1e9
+    show(f"update of {work / 1e9:.0f} GFLOP", seconds["update"] * 1e3, "ms")
+    show("update", ours, "GFLOP/s")
+    show("matrix product", limit, "GFLOP/s")
+    show("share", 100 * ours / limit, "%")
+
+
+def deepmdp() -> None:
+    """deepmdp_atari's update against c51_atari's"""
+    rivals = {name: _updater(*_agent(name)) for name in ("deepmdp_atari", "c51_atari")}
+    _compare(interleave(rivals, 7, calls=10), "deepmdp_atari", "c51_atari")
+
+
+def atari() -> None:
+    """c51_atari's whole loop against the peers', on Pong"""
+    bindings = ["train.warmup_frames = 400", "C51.epsilon_decay = (0, 1)"]
+    with contextlib.ExitStack() as stack:
+        loop = stack.enter_context(_loop("c51_atari", *bindings))
+        rivals = {"ours": functools.partial(_advance, loop, 4 * _ATARI_STEPS)}
+        rivals |= {name: stack.enter_context(_peer(*peer)) for name, peer in _PEERS.items()}
+        seconds = interleave(rivals, 5)
+        _show_waiting(loop, 5 * 4 * _ATARI_STEPS)
+    for name, times in seconds.items():
+        show(name, 4 * _ATARI_STEPS / times, "frames/s")
+    faster = min(_PEERS, key=lambda name: np.median(seconds[name]))
+    show(f"ours over {faster}", seconds[faster] / seconds["ours"], "×")
+
+
+def waiting() -> None:
+    """Where rcb_walker's learner spends its time"""
+    with _loop("rcb_walker", "train.warmup_frames = 200") as loop:
+        _advance(loop, 206)
+        _show_waiting(loop, 6)
+
+
+def rendering() -> None:
+    """A view of the walker at 84×84, with its spheres, against dm_control's defaults without"""
+    from dm_control import suite
+
+    ours, bare = ControlEnv(views=1), ControlEnv(views=1, num_spheres=0, angle_range=(0, 0))
+    default, rng = suite.load("walker", "walk").physics, np.random.default_rng(0)
+    ours.reset(seed=0), bare.reset(seed=0)
+    errors = []
+    for _ in range(30):
+        observation = bare.step(rng.uniform(-1, 1, 6))[0]
+        with default.reset_context():
+            default.data.qpos[:] = observation["pose"]
+        errors.append(
+            np.abs(default.render(84, 84, 0) - observation["pixels"][0].astype(int)).mean()
+        )
+    rivals = {"ours": ours._observe, "dm_control": lambda: default.render(84, 84, 0)}
+    _compare(interleave(rivals, 7, calls=20), "dm_control", "ours")
+    show("mean pixel error on the same scene", np.array(errors), "of 255")
+
+
+def sampling() -> None:
+    """A batch of rcb_walker's from replays of 10,000 and 100,000 transitions"""
+    spec = Spec((84, 84, 3), frame_stack=3, views=2, context_size=2, actions=6, discrete=False)
+    needs, rng, rivals = Needs(views=2, shared_contexts=True), np.random.default_rng(0), {}
+    tick = {name: np.zeros(1, bool) for name in ("last", "terminal")} | {
+        "pixels": np.ones((1, 2, *spec.frame_shape), np.uint8),
+        "context": np.zeros((1, 2, 2), np.float32),
+        "action": np.zeros((1, 6), np.float32),
+        "reward": np.zeros(1, np.float32),
+        "episode": np.zeros(1, np.int32),
+        "step": np.zeros(1, np.int32),
+    }
+    for name, size in (("small", 10_000), ("large", 100_000)):
+        ring = Ring(size, tick)
+        ring.allocate(size)
+        for episode, step in (divmod(index, 501) for index in range(size)):
+            ring.add(tick | {"episode": episode, "step": step, "last": step == 500})
+        rivals[name] = functools.partial(Sampler(ring, spec, 1, 4).sample, rng, 512, needs)
+    _compare(interleave(rivals, 7, calls=5), "large", "small")
+
+
+def device() -> None:
+    """The first update's losses on the GPU, under XLA, against the CPU's"""
+    if not tf.config.list_physical_devices("GPU"):
+        print("  TensorFlow finds no GPU.")
+        return
+    for name in ("rcb_walker", "deepmdp_atari"):
+        agent, window = _agent(name)
+        with tf.device("CPU"):
+            twin, _ = _agent(name, "train.xla = False")
+            for key, variable in twin.variables().items():
+                variable.assign(agent.variables()[key].numpy())
+            expected = twin.update(window, 0, 0)
+        for key, value in agent.update(window, 0, 0).items():
+            print(f"  {name} {key}: {float(value):.6g} against {float(expected[key]):.6g}")
+
+
+def _agent(name: str, *bindings: str) -> tuple[Agent, Window]:
+    """A config's agent, and a batch of real frames."""
+    with contextlib.closing(_experiment(name, "train.num_workers = 0", *bindings)) as experiment:
+        agent, experience = experiment.agent, experiment.experience
+        experience.open(None)
+        for _ in range(40):
+            experience.start_tick()
+            experience.finish_tick()
+        rng = np.random.default_rng(0)
+        return agent, experience.sample(rng, experiment.settings.batch_size, agent.needs)
+
+
+def _experiment(name: str, *bindings: str) -> Experiment:
+    config.bind([f"gin_configs/{name}.gin"], ["train.replay_capacity = 20_000", *bindings])
+    experiment = Experiment()
+    experiment.build()
+    return experiment
+
+
+def _updater(agent: Agent, window: Window) -> Callable[[], object]:
+    counts = itertools.count()
+    return lambda: [x.numpy() for x in agent.update(window, next(counts), 0).values()]
+
+
+@contextlib.contextmanager
+def _loop(name: str, *bindings: str) -> Iterator[Loop]:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        contextlib.closing(_experiment(name, *bindings)) as experiment,
+    ):
+        yield Loop(experiment, Path(folder), Checkpoints(Path(folder)), None, lambda: False)
+
+
+def _advance(loop: Loop, frames: int) -> None:
+    end = loop.frames + frames
+    while loop.frames < end:
+        loop._tick()
+
+
+def _show_waiting(loop: Loop, frames: int) -> None:
+    loop._timed.take(loop.frames)
+    _advance(loop, frames)
+    split = loop._timed.take(loop.frames)
+    for part in ("update", "act", "sample", "wait"):
+        share = 100 * split[f"perf/{part}_seconds"] / split["perf/seconds"]
+        print(f"  {f'our time in {part}':58} {share:8.3g} %")
+
+
+@contextlib.contextmanager
+def _peer(module: str, environment: str) -> Iterator[Callable[[], None]]:
+    with subprocess.Popen(
+        [f"{environment}/bin/python", "-m", module],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    ) as process:
+
+        def train() -> None:
+            assert process.stdin and process.stdout
+            print(_ATARI_STEPS, file=process.stdin, flush=True)
+            if "done\n" not in process.stdout:
+                sys.exit(f"{module} has died.")
+
+        yield train
+
+
+def _compare(seconds: dict[str, np.ndarray], over: str, under: str) -> None:
+    for name, times in seconds.items():
+        show(name, times * 1e3, "ms")
+    show(f"{over} over {under}", seconds[over] / seconds[under], "×")
+
+
+def main() -> None:
+    every = (dbc, rcb, deepmdp, atari, waiting, rendering, sampling, device)
+    measures = {measure.__name__: measure for measure in every}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="MEASURE", help=", ".join(measures))
+    names = parser.parse_args().names or list(measures)
+    if unknown := set(names) - set(measures):
+        parser.error(f"no measure {min(unknown)}; choose among {', '.join(measures)}")
+    for name in names:
+        print(f"{name}: {measures[name].__doc__}", flush=True)
+        measures[name]()
+
+
+if __name__ == "__main__":
+    main()

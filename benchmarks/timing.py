@@ -1,0 +1,26 @@
+"""Times rivals in turn, so that a drift of the machine's speed falls on all alike."""
+
+import time
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+
+def interleave(
+    rivals: Mapping[str, Callable[[], object]], rounds: int, calls: int = 1
+) -> dict[str, np.ndarray]:
+    """Seconds for one call of each, in each round. A first round warms them up, and is dropped."""
+    seconds: dict[str, list[float]] = {name: [] for name in rivals}
+    for _ in range(rounds + 1):
+        for name, call in rivals.items():
+            start = time.perf_counter()
+            for _ in range(calls):
+                call()
+            seconds[name].append((time.perf_counter() - start) / calls)
+    return {name: np.array(times[1:]) for name, times in seconds.items()}
+
+
+def show(name: str, values: np.ndarray, unit: str = "") -> None:
+    """Prints the median and the range."""
+    low, median, high = np.quantile(values, [0, 0.5, 1])
+    print(f"  {name:58} {median:8.4g} {unit:9} ({low:.4g} to {high:.4g})", flush=True)
