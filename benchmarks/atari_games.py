@@ -1,0 +1,55 @@
+"""Trains deepmdp_atari for a few updates on each of the paper's 60 games.
+
+    python -m benchmarks.atari_games
+
+The networks have the paper's sizes. Games with the same number of actions share an agent, which
+saves tracing it 60 times.
+"""
+
+import contextlib
+import csv
+from pathlib import Path
+
+import numpy as np
+
+from latentmdp import cli
+
+_BINDINGS = [
+    "train.replay_capacity = 100",
+    "train.warmup_frames = 64",
+    "train.batch_size = 4",
+    "train.num_workers = 0",
+]
+
+
+def main() -> None:
+    cli.load_tensorflow()
+    from latentmdp.runs import config
+    from latentmdp.runs.experiment import Experiment
+    from latentmdp.runs.interaction import Interaction
+
+    with Path("atari/table2.csv").open(encoding="utf-8") as file:
+        games = [row["game"] for row in csv.DictReader(file)]
+    agents, rng = {}, np.random.default_rng(0)
+    for game in games:
+        config.bind(["gin_configs/deepmdp_atari.gin"], [*_BINDINGS, f"AtariEnv.game = {game!r}"])
+        with contextlib.closing(Experiment()) as run:
+            if run.agent.spec not in agents:
+                run.build()
+            agent = agents.setdefault(run.agent.spec, run.agent)
+            with contextlib.closing(
+                Interaction(run.settings, run.env, run.make_env, agent)
+            ) as play:
+                play.open(None)
+                while play.updates_due < 2:
+                    play.start_tick()
+                    play.finish_tick()
+                for count in range(2):
+                    losses = agent.update(play.sample(rng, 4, agent.needs), count, play.frames)
+                    assert np.isfinite(list(losses.values())).all(), (game, losses)
+        print(f"{game}: {agent.spec.actions} actions, loss/c51 {float(losses['loss/c51']):.3f}")
+    print(f"All {len(games)} games train.")
+
+
+if __name__ == "__main__":
+    main()
