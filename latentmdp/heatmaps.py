@@ -2,26 +2,29 @@
 
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from latentmdp import cli
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = cli.parser("heatmaps", __doc__)
-    cli.add_root_dir(parser, "a run; give it again for each other", required=True, action="append")
+    cli.add_root_dir(
+        parser, "a run; give it again for each other", required=True, action="append", type=str
+    )
     parser.add_argument(
         "--output_dir",
-        type=cli.path,
         metavar="DIR",
         help="where the pictures go (default: the first run's folder)",
     )
     args = parser.parse_args(argv)
+    folders = [Path(folder).expanduser() for folder in args.root_dir]
 
     def command() -> None:
         cli.load_tensorflow()
         from latentmdp.runs import figures
 
-        figures.draw(args.root_dir, args.output_dir or args.root_dir[0])
+        figures.draw(folders, Path(args.output_dir or folders[0]).expanduser())
 
     return cli.run(command)
 

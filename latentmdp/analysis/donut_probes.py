@@ -37,7 +37,7 @@ class Probes:
     def measure(self, rng: np.random.Generator) -> dict[str, float]:
         env, places = self._env, self._env.sample_states(rng, _PLACES).position
         pixels = donut.cells(States(places, np.array(0)), donut.TRACK_PIXELS)
-        latents = np.stack([self.encode(States(places, t)) for t in np.arange(env.tracks)])
+        latents = np.stack([self.encode(States(places, np.array(t))) for t in range(env.tracks)])
         latent = latents[rng.integers(env.tracks, size=len(places)), np.arange(len(places))]
         scalars = {
             "probe/position_r2": geometry.position_r2(latent, places, pixels),
