@@ -10,7 +10,7 @@ from latentmdp.envs import donut
 from latentmdp.envs.donut import DonutWorld, States
 from latentmdp.objectives.deepmdp import DeepMDP, find_model
 
-_PLACES, _PAIRED = 4000, 1000  # The rank correlation takes every pair among the second count.
+_SETS, _PLACES = 4, 1000
 _TRAJECTORIES, _STEPS = 128, 64  # 0.9⁶⁴ is 0.001.
 _SPREAD_STATES, _SPREAD_DRAWS = 256, 32
 
@@ -35,18 +35,19 @@ class Probes:
         return latent.reshape(*images.shape[:-3], -1)
 
     def measure(self, rng: np.random.Generator) -> dict[str, float]:
-        env, places = self._env, self._env.sample_states(rng, _PLACES).position
+        env, places = self._env, self._env.sample_states(rng, _SETS * _PLACES).position
         pixels = donut.cells(States(places, np.array(0)), donut.TRACK_PIXELS)
         latents = np.stack([self.encode(States(places, np.array(t))) for t in range(env.tracks)])
         latent = latents[rng.integers(env.tracks, size=len(places)), np.arange(len(places))]
+        sets = np.arange(len(places)).reshape(_SETS, _PLACES)
+        explained = [geometry.position_r2(latent[own], places[own], own) for own in sets]
         scalars = {
-            "probe/position_r2": geometry.position_r2(latent, places, pixels),
-            "probe/distance_spearman": geometry.distance_spearman(
-                latent[:_PAIRED], places[:_PAIRED]
-            ),
+            "probe/position_r2": float(np.mean(explained)),
+            "probe/position_r2_strict": geometry.position_r2(latent, places, pixels),
+            "probe/distance_spearman": geometry.distance_spearman(latent[sets[0]], places[sets[0]]),
         }
         if env.tracks > 1:
-            scalars["probe/track_ratio"] = geometry.track_ratio(latents[:, :_PAIRED])
+            scalars["probe/track_ratio"] = geometry.track_ratio(latents[:, sets[0]])
         if model := self._model:
             assert model.transition
             if model.transition.gaussian and env.noise:

@@ -10,8 +10,7 @@ def position_r2(
 ) -> float:
     """R² of predicting each position as the mean position of the nearest other latents.
 
-    States with the same `image` number share a latent under any encoder, which would make a random
-    one look good. So each image is one neighbour, and never of its own states.
+    States with the same `image` number count as one neighbour, and never as each other's.
     """
     images, first = np.unique(image, return_index=True)
     apart = distance.cdist(latent, latent[first])
