@@ -41,7 +41,7 @@ _PEERS = {
     "Dopamine": ("benchmarks.peers.dopamine_c51", ".venv/dopamine"),
     "TF-Agents": ("benchmarks.peers.tf_agents_c51", ".venv/tf-agents"),
 }
-_ATARI_STEPS = 200
+_ATARI_STEPS = 80
 
 
 def dbc() -> None:
@@ -74,7 +74,7 @@ def deepmdp() -> None:
 
 def atari() -> None:
     """c51_atari's whole loop against the peers', on Pong"""
-    bindings = ["train.warmup_frames = 400", "C51.epsilon_decay = (0, 1)"]
+    bindings = ["train.warmup_frames = 160", "C51.epsilon_decay = (0, 1)"]
     with contextlib.ExitStack() as stack:
         loop = stack.enter_context(_loop("c51_atari", *bindings))
         rivals = {"ours": functools.partial(_advance, loop, 4 * _ATARI_STEPS)}
@@ -196,7 +196,7 @@ def _show_waiting(loop: Loop, frames: int) -> None:
     split = loop._timed.take(loop.frames)
     for part in ("update", "act", "sample", "wait"):
         share = 100 * split[f"perf/{part}_seconds"] / split["perf/seconds"]
-        print(f"  {f'our time in {part}':58} {share:8.3g} %")
+        print(f"  {f'our time in {part}':58} {share:8.3g} %", flush=True)
 
 
 @contextlib.contextmanager

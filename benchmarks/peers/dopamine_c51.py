@@ -18,7 +18,7 @@ def main() -> None:
     env = atari_lib.create_atari_environment("Pong", sticky_actions=False)
     agent = rainbow_agent.JaxRainbowAgent(
         env.action_space.n,
-        min_replay_history=100,
+        min_replay_history=40,
         epsilon_decay_period=1,
         replay_scheme="uniform",
         seed=0,

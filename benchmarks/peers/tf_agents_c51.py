@@ -50,7 +50,7 @@ def main() -> None:
             previous, step, count = step, env.step(action.action), count + 1
             row = trajectory.from_transition(previous, action, step)
             replay.add_batch(tf.nest.map_structure(lambda x: x[None], row))
-            if count > 100 and count % 4 == 0:
+            if count > 40 and count % 4 == 0:
                 train(replay.get_next(32, 2))
         print("done", flush=True)
 
