@@ -90,7 +90,7 @@ def value_bound(runs: Sequence[Run]) -> Figure | None:
         axes.plot(*series(lines, "value/lemma1_bound"), "x", label="Lemma 3, K_V from Lemma 1")
         frames, contraction = series(lines, "value/gamma_kp")
         shade = {"transform": axes.get_xaxis_transform(), "color": "0.9", "label": "γ·K_P ≥ 1"}
-        axes.fill_between(frames, 0, 1, np.array(contraction) >= 1, **shade)  # type: ignore[arg-type]
+        axes.fill_between(frames, np.array(contraction) >= 1, step="mid", lw=0, **shade)  # type: ignore[arg-type]
         axes.set(yscale="log", ylabel="value difference")
         axes.legend(fontsize="small")
 

@@ -71,7 +71,7 @@ def intervals(estimates: Mapping[str, Estimate], label: str, mark: float | None 
     axes = figure.subplots()
     for row, (value, low, high) in enumerate(estimates.values()):
         if low is not None and high is not None:
-            axes.plot([low, high], [row, row], color="C0", alpha=0.45, linewidth=9)
+            axes.plot([low, high], [row, row], color="C0", alpha=0.45, lw=9, solid_capstyle="butt")
         axes.plot(value, row, "|", color="black", ms=13, mew=2)
     if mark is not None:
         axes.axvline(mark, color="0.5", linestyle="--", linewidth=1)
