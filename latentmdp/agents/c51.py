@@ -11,6 +11,7 @@ from latentmdp.agents.base import Agent, EncoderFactory, total
 from latentmdp.agents.optimization import Adam, every, follow
 from latentmdp.core import categorical
 from latentmdp.errors import UserError
+from latentmdp.networks.encoders import embed
 from latentmdp.networks.heads import CategoricalHead
 from latentmdp.objectives import Batch, Loss, Objective
 from latentmdp.ranges import Count, Discount, Fraction, Positive, Range, Size
@@ -122,7 +123,7 @@ class C51(Agent):
         return tf.reduce_sum(tf.nn.softmax(logits) * self.support, -1)
 
     def _policy(self, *inputs: tf.Tensor) -> tf.Tensor:
-        return self.best_action(self.encoder(*inputs).features)
+        return self.best_action(embed(self.encoder, *inputs).features)
 
     def _call_heads(self, batch: Batch) -> None:
         self.value_loss(batch)

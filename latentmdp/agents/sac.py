@@ -13,6 +13,7 @@ from latentmdp.agents.base import Agent, EncoderFactory, total
 from latentmdp.agents.optimization import Adam, every, follow
 from latentmdp.core.policies import squashed_sample
 from latentmdp.errors import UserError
+from latentmdp.networks.encoders import embed
 from latentmdp.networks.heads import Actor, TwinCritic
 from latentmdp.objectives import Batch, Loss, Objective
 from latentmdp.ranges import Count, Discount, Fraction, Positive, Size
@@ -153,7 +154,7 @@ class SAC(Agent):
 
     def _policy(self, *inputs: tf.Tensor) -> tf.Tensor:
         pixels, context, noise = inputs
-        mean, log_std = self.actor(self.encoder(pixels, context).features)
+        mean, log_std = self.actor(embed(self.encoder, pixels, context).features)
         return squashed_sample(mean, log_std, noise)[0]
 
     def _call_heads(self, batch: Batch) -> None:

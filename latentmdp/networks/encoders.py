@@ -23,6 +23,18 @@ class Embedding(NamedTuple):
     latent: tf.Tensor  # The objectives' input.
 
 
+def embed(encoder: keras.layers.Layer, pixels: tf.Tensor, context: tf.Tensor) -> Embedding:
+    """Calls an encoder on a batch that may be a single state.
+
+    oneDNN can convolve one image a hundred times as slowly as two, so a lone row is doubled.
+    """
+    if pixels.shape[0] not in (1, None):
+        return encoder(pixels, context)
+    count = tf.shape(pixels)[0]
+    padded = (tf.concat([x, x[: tf.maximum(2 - count, 0)]], 0) for x in (pixels, context))
+    return Embedding(*(x[:count] for x in encoder(*padded)))
+
+
 @gin.register
 class Encoder(keras.layers.Layer):
     """ReLU convolutions, then dense layers that also see the context. The default is DBC's.

@@ -10,6 +10,7 @@ from gymnasium import spaces
 from latentmdp.agents.base import Agent
 from latentmdp.envs import slots
 from latentmdp.errors import UserError
+from latentmdp.networks.encoders import embed
 from latentmdp.objectives.deepmdp import find_model
 from latentmdp.runs import files
 
@@ -31,10 +32,10 @@ def functions(agent: Agent, action_space: spaces.Space) -> dict[str, Any]:
     compiled = functools.partial(tf.function, autograph=False)
 
     def encode(pixels: tf.Tensor, context: tf.Tensor) -> tf.Tensor:
-        return agent.encoder(pixels, context).latent
+        return embed(agent.encoder, pixels, context).latent
 
     def act(pixels: tf.Tensor, context: tf.Tensor) -> tf.Tensor:
-        action = agent.best_action(agent.encoder(pixels, context).features)
+        action = agent.best_action(embed(agent.encoder, pixels, context).features)
         own = offset + scale * tf.reshape(action, [-1, *scale.shape])
         if isinstance(action_space, spaces.Box):
             return tf.clip_by_value(own, action_space.low, action_space.high)

@@ -15,13 +15,19 @@ def image(*shape):
 class Echo(gymnasium.Env):
     """Keeps the action that it was given, and pays 1 for each of its three frames."""
 
-    def __init__(self, observations=None, actions=None):
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
+
+    def __init__(self, observations=None, actions=None, render_mode=None):
+        self.render_mode = render_mode
         self.observation_space = observations or image(6, 5, 3)
         self.action_space = actions or spaces.Discrete(2)
 
     def reset(self, *, seed=None, options=None):
         self.frames = 0
         return self.observation_space.sample(), {}
+
+    def render(self):
+        return np.full((9, 9, 3), self.frames, np.uint8)
 
     def step(self, action):
         self.action, self.frames = action, self.frames + 1
@@ -77,10 +83,11 @@ def test_an_unsupported_space_is_refused_with_the_reason(env, cause):
         slots.describe(env, 1)
 
 
-def test_a_registered_environment_is_resized_and_repeated():
-    env = GymEnv("Echo-v0", image_size=8, action_repeat=2)
+def test_a_registered_environment_is_rendered_resized_and_repeated():
+    env = GymEnv("Echo-v0", from_render=True, image_size=8, action_repeat=2)
     rows = [slots.run(env, command) for command in (slots.Reset(0), np.array(1), np.array(1))]
     assert [(row["score"], row["terminal"]) for row in rows[1:]] == [(2, False), (1, True)]
+    assert [row["pixels"].mean() for row in rows] == [0, 2, 3]
     assert rows[0]["pixels"].shape == (1, 8, 8, 3)
     assert slots.attribute(env, "action_repeat", 1) == 2
     with pytest.raises(UserError, match="Did you mean: `CartPole`"):

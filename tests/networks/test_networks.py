@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from latentmdp.errors import UserError
 from latentmdp.networks import images
 from latentmdp.networks.decoders import Decoder
-from latentmdp.networks.encoders import Encoder
+from latentmdp.networks.encoders import Embedding, Encoder, embed
 from latentmdp.networks.mlp import Dense
 from latentmdp.networks.models import ConvTransition
 from latentmdp.networks.one_pixel import OnePixelEncoder
@@ -110,3 +110,17 @@ def test_the_decoder_reaches_the_images_size(latent_shape):
     decoder.configure((84, 84, 4))
     assert decoder(tf.zeros(latent_shape)).shape == (2, 84, 84, 4)
     assert (decoder.mlp is None) == (len(latent_shape) == 4)
+
+
+@pytest.mark.parametrize("xla", [False, True])
+def test_a_lone_state_is_encoded_as_one_of_two(xla):
+    def encoder(stack, context):
+        rows = tf.cast(tf.shape(stack)[0], tf.float32)
+        return Embedding(context + rows, context)
+
+    for count, given in ((1, 2), (3, 3)):
+        context = np.arange(count, dtype="f")[:, None]
+        specs = [tf.TensorSpec([None, 1])] * 2
+        for signature in (None, specs):
+            call = tf.function(lambda *x: embed(encoder, *x), signature, jit_compile=xla)
+            assert_allclose(call(context, context), [context + given, context])
