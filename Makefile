@@ -28,7 +28,7 @@ install: .venv/installed
 	touch $@
 
 demo: install
-	$(TRAIN) --gin_file=gin_configs/rcb_walker_small.gin --gin_param='train.seed = 1' --root_dir=runs/demo
+	$(TRAIN) --gin_file=gin_configs/rcb_walker_small.gin --root_dir=runs/demo
 
 donut: install
 	$(TRAIN) --gin_file=gin_configs/donut_deepmdp_tuned.gin --root_dir=runs/donut/one-track

@@ -19,4 +19,5 @@ def test_the_linear_form_reads_the_step_alone(discrete, expected):
     objective.build(spec)
     objective.losses(batch)
     objective.head.set_weights([np.eye(2), np.zeros(2)])
-    assert objective.losses(batch)["inverse_dynamics"].value[0] == pytest.approx(expected)
+    loss = objective.losses(batch)["inverse_dynamics"]
+    np.testing.assert_allclose(loss.value, [expected], rtol=1e-6)
