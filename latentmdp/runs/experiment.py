@@ -39,10 +39,17 @@ class Experiment:
             else UniformSamples(settings, self.env, self.agent)
         )
 
+    @property
+    def prefetch(self) -> int:
+        """How many batches are sampled ahead."""
+        if self.settings.prefetch is None:
+            return int(self._on_gpu and not self.settings.fresh_contexts)
+        return self.settings.prefetch
+
     def memory_bytes(self) -> tuple[int, int]:
-        """What its replay and one batch will take."""
+        """What its replay and its batches will take."""
         size, agent = self.settings.batch_size, self.agent
-        batch = machine.batch_bytes(size, agent.spec, agent.needs, self._on_gpu)
+        batch = machine.batch_bytes(size, agent.spec, agent.needs, self._on_gpu, self.prefetch)
         return self.experience.memory_bytes(), batch
 
     def build(self) -> None:

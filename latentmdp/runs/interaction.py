@@ -57,6 +57,8 @@ class Interaction:
         row = slots.run(env, slots.Reset(0))
         if settings.fresh_contexts and not (hasattr(env, "rerender") and spec.views > 1):
             raise UserError("train.fresh_contexts needs a ControlEnv with two views.")
+        if settings.fresh_contexts and settings.prefetch:
+            raise UserError("train.prefetch must be 0 with train.fresh_contexts, which renders.")
         capacity = math.ceil(settings.replay_capacity / streams)
         if capacity < (least := spec.frame_stack + agent.needs.steps + 1):
             raise UserError(
@@ -214,6 +216,5 @@ class Interaction:
         rerender = self._env.rerender  # type: ignore[attr-defined]
         for row, context_seed in enumerate(context_seeds):
             seed = self._reset(draw.stream[row], episodes[row]).seed
-            window.pixels[row, :, 1], window.context[row, :, 1] = rerender(
-                seed, poses[row], steps[row] * self._repeat, context_seed
-            )
+            pixels, context = rerender(seed, poses[row], steps[row] * self._repeat, context_seed)
+            window.pixels[row, :, 1], window.context[row, :, 1, : len(context)] = pixels, context

@@ -16,12 +16,13 @@ from latentmdp import seeds
 from latentmdp.analysis import curves, video
 from latentmdp.errors import RunError
 from latentmdp.runs import files
+from latentmdp.runs.batches import Batches
 from latentmdp.runs.checkpoints import Checkpoint, Checkpoints
 from latentmdp.runs.experiment import Experiment
 from latentmdp.runs.metrics import MetricsLog
 from latentmdp.runs.profiler import Profiler
 from latentmdp.runs.tally import Stopwatch, Tally
-from latentmdp.spec import Needs
+from latentmdp.spec import Needs, Window
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +55,10 @@ class Loop:
             "checkpoint": self.frames,
         }
         self._tally = Tally(resumed.group("tally") if resumed else {})
+        waiting = resumed.group("batches") if resumed else {}
+        self._batches = Batches(self._sample, experiment.prefetch, waiting)
+        # The last tick's frame count and losses, which are still on the device.
+        self._unread: list[tuple[int, dict[str, Any]]] = []
         self._timed = Stopwatch(self.frames)
         self.metrics = MetricsLog(folder, keep=state.get("lines", 0))
 
@@ -67,6 +72,7 @@ class Loop:
         profiler = Profiler(self._folder if profile else None, self.updates)
         with (
             contextlib.closing(profiler),
+            contextlib.closing(self._batches),
             tqdm.tqdm(
                 total=settings.num_frames,
                 initial=min(self.frames, settings.num_frames),
@@ -105,29 +111,40 @@ class Loop:
     def _tick(self) -> None:
         with self._timed("act"):
             self._experience.start_tick()
-        results = []
+        self._read_losses()
         while self.updates < self._experience.updates_due:
             with self._timed("sample"):
-                rng = seeds.generator(self._settings.seed, "sample", self.updates)
-                window = self._experience.sample(rng, self._settings.batch_size, self._agent.needs)
+                window = self._batches.take(self.updates)
             with self._timed("update"):
-                results.append(self._agent.update(window, self.updates, self.frames))
+                losses = self._agent.update(window, self.updates, self.frames)
+            self._unread.append((self.frames, losses))
             self.updates += 1
-        with self._timed("update"):  # On a GPU, this is where the tick's updates are awaited.
-            for result in results:
-                self._tally.add(self._finite({k: float(v.numpy()) for k, v in result.items()}))
+        with self._timed("sample"):
+            self._batches.settle()
         with self._timed("wait"):
             for score in self._experience.finish_tick():
                 self._tally.add({"train/return": score})
 
+    def _sample(self, update: int) -> Window:
+        rng = seeds.generator(self._settings.seed, "sample", update)
+        return self._experience.sample(rng, self._settings.batch_size, self._agent.needs)
+
+    def _read_losses(self) -> None:
+        """It runs after acting, which has awaited the new weights, so it never stalls a GPU."""
+        unread, self._unread = self._unread, []
+        with self._timed("update"):
+            for frames, losses in unread:
+                self._tally.add(_finite({k: float(v.numpy()) for k, v in losses.items()}, frames))
+
     def _log(self) -> None:
+        self._read_losses()
         scalars = self._tally.take()
         if self.updates:
             rng = seeds.generator(self._settings.seed, "diagnose", self.frames)
             needs = Needs(self._agent.needs.steps, self._agent.spec.views)
             with self._timed("diagnose"):
                 window = self._experience.sample(rng, self._settings.batch_size, needs)
-                scalars |= self._finite(self._agent.diagnose(window, self.frames))
+                scalars |= _finite(self._agent.diagnose(window, self.frames), self.frames)
         scalars |= self._timed.take(self.frames)
         scalars["perf/memory_bytes"] = psutil.Process().memory_info().rss
         self.metrics.write(self.frames, scalars | {"updates": self.updates})
@@ -136,6 +153,7 @@ class Loop:
             self._draw_curve()
 
     def _evaluate(self) -> None:
+        self._read_losses()
         if self._settings.eval_episodes:
             with self._timed("eval"):
                 evaluation = self._experience.evaluate(self.frames, self._stopping)
@@ -155,12 +173,14 @@ class Loop:
             curves.draw(self.metrics.lines, self._title, path)
 
     def _save(self) -> None:
+        self._read_losses()
         with self._timed("checkpoint"):
             weights = {name: x.numpy() for name, x in self._agent.variables().items()}
-            self._finite({name: np.abs(x).max(initial=0) for name, x in weights.items()})
+            _finite({name: np.abs(x).max(initial=0) for name, x in weights.items()}, self.frames)
             state = {"updates": self.updates, "lines": len(self.metrics.lines)}
             groups: dict[str, Mapping[str, Any]] = {
                 "agent": weights,
+                "batches": self._batches.state(),
                 "experience": self._experience.state(),
                 "loop": state | {job: self._last[job] for job in ("log", "eval")},
                 "tally": self._tally.state(),
@@ -170,12 +190,13 @@ class Loop:
             self._checkpoints.save(self.frames, groups, self._experience.ring)
         self._last["checkpoint"] = self.frames
 
-    def _finite(self, scalars: dict[str, float]) -> dict[str, float]:
-        if bad := [f"{name} is {x}" for name, x in scalars.items() if not math.isfinite(x)]:
-            # One bad term spoils the weights, and with them whatever the update computes later.
-            causes = [text for text in bad if text.startswith("loss/") and "/actor " not in text]
-            raise RunError(
-                f"Training diverged at {self.frames:,} frames: {', '.join((causes or bad)[:6])}. "
-                "Earlier checkpoints are untouched."
-            )
-        return scalars
+
+def _finite(scalars: dict[str, float], frames: int) -> dict[str, float]:
+    if bad := [f"{name} is {x}" for name, x in scalars.items() if not math.isfinite(x)]:
+        # One bad term spoils the weights, and with them whatever the update computes later.
+        causes = [text for text in bad if text.startswith("loss/") and "/actor " not in text]
+        raise RunError(
+            f"Training diverged at {frames:,} frames: {', '.join((causes or bad)[:6])}. "
+            "Earlier checkpoints are untouched."
+        )
+    return scalars

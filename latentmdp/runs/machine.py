@@ -36,10 +36,10 @@ def choose_device(threads: int) -> tuple[str, bool]:
     return f"CPU ({f'{threads} thread' + 's' * (threads > 1) if threads else 'all cores'})", False
 
 
-def batch_bytes(size: int, spec: Spec, needs: Needs, on_gpu: bool) -> int:
+def batch_bytes(size: int, spec: Spec, needs: Needs, on_gpu: bool, prefetch: int = 0) -> int:
     """Roughly what an update takes of the host's memory."""
     frame = math.prod(spec.frame_shape)
-    window = 2 * frame * (spec.frame_stack + needs.steps)
+    window = (2 + prefetch) * frame * (spec.frame_stack + needs.steps)
     # DBC's encoder keeps three float32 activations for each input, beside the input itself.
     activations = 0 if on_gpu else 16 * frame * spec.frame_stack
     return size * needs.views * (window + activations)

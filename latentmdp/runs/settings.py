@@ -38,6 +38,8 @@ class Settings:
         num_workers: Processes that simulate beside the learner. 0 simulates in its process.
         threads: The learner's CPU threads. 0 uses every core.
         xla: Whether XLA compiles the update. None means on a GPU only.
+        prefetch: Batches that a thread samples ahead of the updates. They lack the newest steps.
+            None means one on a GPU, and none on a CPU or with `fresh_contexts`.
     """
 
     env: Callable[..., gymnasium.Env]
@@ -61,9 +63,11 @@ class Settings:
     num_workers: Count = 1
     threads: Count = 0
     xla: bool | None = None
+    prefetch: Count | None = None
 
 
-# Settings that a resumed run may change. The last two can change how sums are rounded.
+# Settings that a resumed run may change. The last four make it differ from an unbroken one, by
+# rounding or by which batches it draws.
 ADJUSTABLE = frozenset({
     "train.num_frames",
     "train.log_every",
@@ -76,4 +80,6 @@ ADJUSTABLE = frozenset({
     "C51.epsilon_eval",
     "train.threads",
     "train.xla",
+    "train.prefetch",
+    "Encoder.bfloat16",
 })  # fmt: skip
