@@ -17,7 +17,7 @@ from latentmdp.networks.encoders import embed
 from latentmdp.networks.heads import Actor, TwinCritic
 from latentmdp.objectives import Batch, Loss, Objective
 from latentmdp.ranges import Count, Discount, Fraction, Positive, Size
-from latentmdp.spec import Spec
+from latentmdp.spec import Needs, Spec
 
 
 @gin.configurable(denylist=["spec"])
@@ -25,7 +25,7 @@ class SAC(Agent):
     """Twin critics and a learned temperature. The defaults are those of RCB's Appendix B.
 
     One Adam steps the encoder, the critics and the objectives' heads down one summed loss. The
-    actor's loss never reaches the encoder. SAC reads the first view only.
+    actor's loss never reaches the encoder.
 
     Args:
         spec: The experiment's shapes.
@@ -51,6 +51,8 @@ class SAC(Agent):
             features instead of the online encoder's. With `n_step` > 1 this saves one encoding.
         twins: How the critics' two values become one. The minimum guards against overestimation;
             the mean does not hold the policy back from states that the two disagree on.
+        views: How many views of a state the critics and the actor learn from. All share the
+            target that the first gives.
     """
 
     def __init__(
@@ -76,10 +78,14 @@ class SAC(Agent):
         actor_period: Size = 2,
         next_action_from_target: bool = False,
         twins: Literal["min", "mean"] = "min",
+        views: Size = 1,
     ) -> None:
         if spec.discrete:
             raise UserError("SAC needs continuous actions. For discrete ones, use @C51.")
         super().__init__(spec, encoder, objectives, discount, n_step, max_shift)
+        if views > spec.views:
+            raise UserError(f"SAC.views is {views}, but the environment renders {spec.views}.")
+        self.needs, self._views = self.needs | Needs(views=views), views
         self.actor = Actor(hidden, bottleneck, spec.actions, log_std_range)
         self.critic = TwinCritic(hidden, bottleneck, critic_layer_norm)
         self.target_critic = TwinCritic(hidden, bottleneck, critic_layer_norm)
@@ -108,15 +114,18 @@ class SAC(Agent):
         return tf.tanh(self.actor(features)[0])
 
     def critic_loss(self, batch: Batch) -> tuple[Loss, tf.Tensor]:
-        """The soft Bellman error summed over the twins, and the Q values [2, batch]."""
+        """The soft Bellman error summed over the twins, and the Q values [2, views · batch]."""
         reward, bootstrap = batch.n_step_return(self.n_step)
         seen = batch.embedding(self.n_step, target=self._next_action_from_target).features
         action, log_density = self._sample(seen, batch.seed("next_action"))
         next_q = self.target_critic(batch.embedding(self.n_step, target=True).features, action)
         value = self._combine(next_q, 0) - self.temperature.alpha * log_density
-        q = self.critic(batch.embedding().features, batch.action)
-        error = q - tf.stop_gradient(reward + bootstrap * value)
+        q = self.critic(self._features(batch), tf.concat([batch.action] * self._views, 0))
+        error = q - tf.stop_gradient(tf.concat([reward + bootstrap * value] * self._views, 0))
         return Loss(tf.reduce_sum(tf.square(error), 0)), q
+
+    def _features(self, batch: Batch) -> tf.Tensor:
+        return tf.concat([batch.embedding(view=view).features for view in range(self._views)], 0)
 
     def _learn(self, batch: Batch, count: tf.Tensor) -> dict[str, tf.Tensor]:
         with tf.GradientTape() as tape:
@@ -124,7 +133,7 @@ class SAC(Agent):
             loss, scalars = total({"critic": critic_loss} | self.objective_losses(batch))
         self.optimizers["adam"].minimize(tape, loss)
 
-        features, seed = tf.stop_gradient(batch.embedding().features), batch.seed("action")
+        features, seed = tf.stop_gradient(self._features(batch)), batch.seed("action")
         skipped = dict.fromkeys(["loss/actor", "sac/entropy"], tf.zeros([]))
         actor = every(self._actor_period, count, lambda: self._learn_actor(features, seed), skipped)
         every(self._target_period, count, self._move_targets)

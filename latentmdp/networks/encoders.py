@@ -52,6 +52,9 @@ class Encoder(keras.layers.Layer):
         context_scale: Multiplies the context, whose few numbers join hundreds of features.
             0 hides it.
         pixel_range: What black and white become. Centring the usual pixel speeds learning.
+        context_to_agent: Joins the context to the agent's features instead, so that the latent
+            depends on the pixels alone.
+        bfloat16: Runs the convolutions in it, for a GPU. Weights and all else stay in float32.
     """
 
     def __init__(
@@ -65,13 +68,19 @@ class Encoder(keras.layers.Layer):
         activation: Activation = "linear",
         context_scale: Weight = 1.0,
         pixel_range: tuple[float, float] = (0.0, 1.0),
+        context_to_agent: bool = False,
+        bfloat16: bool = False,
     ) -> None:
         super().__init__(name="encoder")
         self.context_scale, self.pixel_range = context_scale, pixel_range
+        self.context_to_agent = context_to_agent
         self.patch_size = patch[1] if patch else None
         self.patch = Dense(patch[0], "patch", "relu") if patch else None
+        dtype = "mixed_bfloat16" if bfloat16 else None
         self.convolutions = [
-            keras.layers.Conv2D(*sizes, padding, activation="relu", name=f"conv{index}")
+            keras.layers.Conv2D(
+                *sizes, padding, activation="relu", dtype=dtype, name=f"conv{index}"
+            )
             for index, sizes in enumerate(convolutions)
         ]
         self.trunk = Dense(trunk, "trunk", "elu", layer_norm=True) if trunk else None
@@ -100,12 +109,16 @@ class Encoder(keras.layers.Layer):
             x = self._scale(images.join_frames(pixels))
         for layer in self.convolutions:
             x = layer(x)
+        x, context = tf.cast(x, tf.float32), self.context_scale * context
         if self.trunk or self.head:
-            x = tf.concat([flatten(x), self.context_scale * context], -1)
+            x = flatten(x) if self.context_to_agent else tf.concat([flatten(x), context], -1)
         if self.trunk:
             x = self.trunk(x)
         latent = self.head(x) if self.head else x
-        return Embedding(x if self.trunk else latent, latent)
+        features = x if self.trunk else latent
+        if self.context_to_agent:
+            features = tf.concat([flatten(features), context], -1)
+        return Embedding(features, latent)
 
     def _scale(self, pixels: tf.Tensor) -> tf.Tensor:
         low, high = self.pixel_range

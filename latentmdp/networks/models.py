@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import gin
 import keras
+import numpy as np
 import tensorflow as tf
 
 from latentmdp.errors import UserError
@@ -75,7 +76,8 @@ class DenseTransition(Transition):
 class ConvTransition(Transition):
     """One convolution for each discrete action, on a feature map (DeepMDP, Appendix C.3.2).
 
-    Only the taken action's convolution is computed. Arguments are as in `DenseTransition`.
+    Only the taken action's convolution is computed. With `start_as_identity`, the untrained model
+    predicts no change. The other arguments are as in `DenseTransition`.
     """
 
     per_action = True
@@ -86,8 +88,10 @@ class ConvTransition(Transition):
         gaussian: bool = False,
         activation: Activation = "relu",
         max_std: Positive = 10.0,
+        start_as_identity: bool = False,
     ) -> None:
         super().__init__(name="transition")
+        self.start_as_identity = start_as_identity
         self.kernel_size, self.gaussian, self.max_std = kernel_size, gaussian, max_std
         self.activation = keras.activations.get(activation)
 
@@ -97,19 +101,17 @@ class ConvTransition(Transition):
         channels, actions = latent_shape[-1], action_shape[-1]
         inputs, outputs = self.kernel_size**2 * channels, channels * (2 if self.gaussian else 1)
         limit = (3 / inputs) ** 0.5
-        uniform = keras.initializers.RandomUniform(-limit, limit)
-        self.kernel = self.add_weight((actions, inputs, outputs), uniform, name="kernel")
+        start = keras.initializers.RandomUniform(-limit, limit)
+        if self.start_as_identity:
+            center = (self.kernel_size - 1) // 2 * (self.kernel_size + 1) * channels
+            identity = np.eye(inputs, outputs, -center) * (np.arange(outputs) < channels)
+            start = keras.initializers.Constant(identity)
+        self.kernel = self.add_weight((actions, inputs, outputs), start, name="kernel")
         self.bias = self.add_weight((actions, outputs), "zeros", name="bias")
 
     def call(self, latent: tf.Tensor, action: tf.Tensor) -> Prediction:
         _, height, width, channels = latent.shape
-        size = self.kernel_size
-        border = [(size - 1) // 2, size // 2]
-        padded = tf.pad(latent, [[0, 0], border, border, [0, 0]])
-        windows = [
-            padded[:, i : i + height, j : j + width] for i in range(size) for j in range(size)
-        ]
-        columns = tf.reshape(tf.concat(windows, -1), [-1, height * width, size**2 * channels])
+        columns = _neighborhoods(latent, self.kernel_size)
         output = columns @ tf.tensordot(action, self.kernel, 1) + (action @ self.bias)[:, None]
         mean, *raw_std = (
             tf.reshape(part, [1, -1, height * width * channels])
@@ -137,6 +139,16 @@ class RewardModel(keras.layers.Layer):
 def check_actions(model: Transition | RewardModel, discrete: bool) -> None:
     if model.per_action and not discrete:
         raise UserError("A model with one prediction per action needs discrete actions.")
+
+
+@tf.function(jit_compile=True, autograph=False)
+def _neighborhoods(x: tf.Tensor, size: int) -> tf.Tensor:
+    """[batch, positions, size² · channels]. Without XLA, the gradient is very slow."""
+    _, height, width, channels = x.shape
+    border = [(size - 1) // 2, size // 2]
+    padded = tf.pad(x, [[0, 0], border, border, [0, 0]])
+    windows = [padded[:, i : i + height, j : j + width] for i in range(size) for j in range(size)]
+    return tf.reshape(tf.concat(windows, -1), [-1, height * width, size**2 * channels])
 
 
 def _std(raw: tf.Tensor, highest: float) -> tf.Tensor:

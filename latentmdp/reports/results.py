@@ -22,7 +22,7 @@ _INCIDENTAL = {
     f"train.{name}"
     for name in (
         *("seed", "log_every", "eval_every", "eval_episodes", "checkpoint_every"),
-        *("keep_weights", "num_workers", "threads", "xla"),
+        *("keep_weights", "num_workers", "threads", "xla", "prefetch"),
     )
 }
 _NAMED_DIFFERENCES = 2

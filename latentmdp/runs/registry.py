@@ -28,8 +28,12 @@ _MODULES = (
     "objectives.agent_location",
     "objectives.bisimulation",
     "objectives.inverse_dynamics",
+    "objectives.latent_prediction",
+    "objectives.mico",
     "objectives.next_prediction",
     "objectives.reconstruction",
+    "objectives.simsr",
+    "objectives.view_contrast",
     "runs.settings",
     "studies.settings",
 )

@@ -124,3 +124,19 @@ def test_c51_learns_a_discounted_value():
     # Action 2 pays 1 for ever, which is worth 2. Any other first step is worth 1.
     q = agent.heads["q"](as_batch(agent, window).latent())
     assert_allclose(q[0], [1, 1, 2, 1, 1, 1], atol=0.1)
+
+
+def test_each_view_of_sacs_critic_learns_the_first_views_target():
+    one, two = (build("sac_walker", f"SAC.views = {views}") for views in (1, 2))
+    window = random_window(two)
+    batch = as_batch(two, window)
+    loss, q = two.critic_loss(batch)
+    first, first_q = one.critic_loss(as_batch(one, window))
+    assert_allclose(loss.value[:4], first.value, rtol=1e-4)
+    # Row 0 is terminal, so its target is its reward.
+    second_q = two.critic(batch.embedding(view=1).features, batch.action)
+    assert_allclose(q, np.concatenate([first_q, second_q], 1), atol=1e-5)
+    assert_allclose(loss.value[4], np.square(second_q[:, 0] - window.reward[0, 0]).sum(), rtol=1e-4)
+
+    window.pixels[:, -1, 1] = 0  # The second view of the next state is never read.
+    assert_allclose(two.critic_loss(as_batch(two, window))[0].value, loss.value)

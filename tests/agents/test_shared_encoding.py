@@ -33,3 +33,16 @@ def test_the_benchmarks_count_of_work_by_hand():
     convolution, head = 4 * 4 * 4 * (4 * 4 * 4), 64 * 8 + 8 * 6 * 5
     # Two forward passes and a backward one, in which the pixels need no gradient.
     assert flops.count(graph) == 2 * 4 * (3 * convolution + 4 * head)
+
+
+def test_bfloat16_gives_nearly_the_losses_and_gradients_of_float32():
+    agents = [build("deepmdp_atari", f"Encoder.bfloat16 = {half}") for half in (False, True)]
+    plain, fast = (agent.update(random_window(agent, rows=32), 0, 0) for agent in agents)
+    assert fast["loss/transition"] != plain["loss/transition"]
+    for name, value in plain.items():
+        np.testing.assert_allclose(fast[name], value, rtol=0.01, atol=0.01)
+    for (expected, _), (moment, _) in zip(
+        *(a.optimizers["adam"]._moments for a in agents), strict=True
+    ):
+        assert moment.dtype == tf.float32
+        assert np.linalg.norm(moment - expected) < 0.1 * np.linalg.norm(expected)

@@ -179,3 +179,23 @@ def test_simulators_and_replay_do_not_import_tensorflow():
     code = "".join(f"import latentmdp.{module}\n" for module in modules)
     code += "import sys; print('tensorflow' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
+@pytest.mark.parametrize("give_angle", [True, False])
+def test_the_context_ends_with_this_episodes_last_actions(give_angle):
+    with ControlEnv(
+        "cartpole_balance", 16, angle_range=(90, 90), give_angle=give_angle, past_actions=2
+    ) as env:
+        contexts = [env.reset(seed=0)[0]["context"]]
+        contexts += [env.step(np.array([action]))[0]["context"] for action in (0.5, -3, 0.25)]
+        contexts += [env.reset(seed=1)[0]["context"]]
+        assert all(map(env.observation_space["context"].contains, contexts))
+    past = [[0, 0], [0, 0.5], [0.5, -1], [-1, 0.25], [0, 0]]
+    assert_allclose(contexts, [[[1, 0] * give_angle + row] * 2 for row in past], atol=1e-7)
+
+
+def test_withholding_the_angle_changes_no_picture():
+    with ControlEnv(image_size=16) as told, ControlEnv(image_size=16, give_angle=False) as untold:
+        (seen, _), (blind, _) = play(told, seed=0), play(untold, seed=0)
+    assert_array_equal(seen["pixels"], blind["pixels"])
+    assert blind["context"].size == 0

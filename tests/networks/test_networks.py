@@ -124,3 +124,18 @@ def test_a_lone_state_is_encoded_as_one_of_two(xla):
         for signature in (None, specs):
             call = tf.function(lambda *x: embed(encoder, *x), signature, jit_compile=xla)
             assert_allclose(call(context, context), [context + given, context])
+
+
+def test_a_context_for_the_agent_alone_leaves_the_latent_as_it_is():
+    encoder = Encoder([(2, 3, 2)], trunk=5, context_scale=3, context_to_agent=True)
+    features, latent = encoder(tf.repeat(pixels(1, 2, 8, 8, 3), 2, 0), tf.eye(2))
+    assert_allclose(latent[0], latent[1], atol=1e-6)
+    assert_allclose(features[:, 5:], 3 * np.eye(2))
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 4])
+@pytest.mark.parametrize("gaussian", [False, True])
+def test_a_conv_transition_can_start_by_predicting_no_change(size, gaussian):
+    latent = tf.random.uniform([3, 5, 4, 2], seed=0)
+    model = ConvTransition(size, gaussian, start_as_identity=True)
+    assert_allclose(model(latent, tf.eye(3)).mean[0], tf.reshape(latent, [3, -1]))

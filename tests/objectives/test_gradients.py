@@ -96,6 +96,7 @@ def test_rcb_weights_are_table_1_times_the_schedule():
         ("rcb_walker", ["DeepMDP.distance = @Sinkhorn()"], "drives σ to zero"),
         ("rcb_walker", ["DeepMDP.next_latent = 'trained'"], "falls without limit"),
         ("rcb_walker", ["ControlEnv.views = 1"], "needs 2 views"),
+        ("dbc_walker", ["SAC.views = 2"], "the environment renders 1"),
         ("rcb_walker", ["DeepMDP.transition = @ConvTransition()"], "needs discrete actions"),
         ("deepmdp_atari", ["DeepMDP.distance = @Energy()"], "is deterministic"),
         ("atari/energy", ["DeepMDP.next_latent = 'trained'"], "lacks the term"),

@@ -23,8 +23,8 @@ class ControlEnv(gymnasium.Env):
     """A dm_control task from pixels, with a camera angle drawn per episode and per view.
 
     An observation holds `pixels` [views, size, size, 3], `context` [views, 2], which is
-    (sin θ, cos θ), and `pose`, the joint positions that `rerender` takes. Actions lie in [-1, 1]
-    whatever the task's own bounds. An episode depends on its seed and actions alone.
+    (sin θ, cos θ) by default, and `pose`, the joint positions that `rerender` takes. Actions lie
+    in [-1, 1] whatever the task's own bounds. An episode depends on its seed and actions alone.
 
     Args:
         task: Domain and task, such as 'walker_walk'.
@@ -41,6 +41,8 @@ class ControlEnv(gymnasium.Env):
         camera: The model's camera to orbit. None picks one that follows the agent.
         episode_frames: The time limit. The suite's own is 1000 frames.
         angle_error: Degrees added to the angle in `context`, but not to the camera's.
+        give_angle: Whether `context` holds the angle. The camera moves either way.
+        past_actions: How many of the agent's own last actions end `context`, oldest first.
     """
 
     def __init__(
@@ -59,6 +61,8 @@ class ControlEnv(gymnasium.Env):
         camera: Count | None = None,
         episode_frames: Annotated[int, Range(1, 1000)] = 1000,
         angle_error: Degrees = 0.0,
+        give_angle: bool = True,
+        past_actions: Count = 0,
     ) -> None:
         if angle_range[0] > angle_range[1]:
             raise UserError(f"ControlEnv.angle_range must be (low, high), not {angle_range}.")
@@ -91,9 +95,11 @@ class ControlEnv(gymnasium.Env):
         self._low = np.where(limited, bounds.minimum, -1.0)
         self._high = np.where(limited, bounds.maximum, 1.0)
         self.action_space = spaces.Box(-1.0, 1.0, bounds.shape, np.float32)
+        self._give_angle = give_angle
+        self._past = np.zeros((past_actions, *bounds.shape), np.float32)
         self.observation_space = spaces.Dict(
             pixels=spaces.Box(0, 255, (views, image_size, image_size, 3), np.uint8),
-            context=spaces.Box(-1.0, 1.0, (views, 2), np.float32),
+            context=spaces.Box(-1.0, 1.0, (views, 2 * give_angle + self._past.size), np.float32),
             pose=spaces.Box(-np.inf, np.inf, (self.physics.model.nq,), np.float64),
         )
 
@@ -111,7 +117,7 @@ class ControlEnv(gymnasium.Env):
         super().reset(seed=seed)
         self._env.task.random.seed(self.np_random.integers(2**32))
         self._env.reset()
-        self._frame = 0
+        self._frame, self._past = 0, np.zeros_like(self._past)
         context_seed = (options or {}).get("context_seed", self.np_random.integers(2**32))
         self._angles = np.random.default_rng(context_seed).uniform(*self._angle_range, self._views)
         self._spheres = [Spheres(self.np_random, *self._sphere_settings) for _ in self._angles]
@@ -120,7 +126,9 @@ class ControlEnv(gymnasium.Env):
         return self._observe(), {}
 
     def step(self, action: np.ndarray) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
-        control = self._low + (np.clip(action, -1, 1) + 1.0) / 2 * (self._high - self._low)
+        action = np.clip(action, -1, 1)
+        self._past = np.vstack([self._past, action], dtype=np.float32)[1:]
+        control = self._low + (action + 1.0) / 2 * (self._high - self._low)
         reward = 0.0
         for _ in range(self.action_repeat):
             step = self._env.step(control)
@@ -137,7 +145,7 @@ class ControlEnv(gymnasium.Env):
     ) -> tuple[np.ndarray, np.ndarray]:
         """Stored steps in a fresh context: their pixels [steps, size, size, 3] and the context.
 
-        This ends the episode in progress.
+        That context stops before any past actions. This ends the episode in progress.
 
         Args:
             seed: Their episode's seed. Some tasks move a target at reset, and this restores it.
@@ -162,10 +170,10 @@ class ControlEnv(gymnasium.Env):
         views = zip(self._angles, self._spheres, strict=True)
         return {
             "pixels": np.stack([self._camera.render(*view, self._frame) for view in views]),
-            "context": np.stack([self._context(angle) for angle in self._angles]),
+            "context": np.stack([np.append(self._context(x), self._past) for x in self._angles]),
             "pose": self.physics.data.qpos.copy(),
         }
 
     def _context(self, angle: float) -> np.ndarray:
         told = angle + self._angle_error
-        return np.array([math.sin(told), math.cos(told)], np.float32)
+        return np.array([math.sin(told), math.cos(told)] if self._give_angle else [], np.float32)
