@@ -58,7 +58,8 @@ class SimSR(Objective):
         mean, std = self.transition(tf.reshape(latent, shape), batch.action)
         surprise = tf.square((tf.stop_gradient(observed) - mean) / std) / 2 + tf.math.log(std)
 
-        member = tf.random.stateless_uniform([], batch.seed("simsr/member"), 0, len(mean), tf.int32)
+        seed, members = batch.seed("simsr/member"), mean.shape[0]
+        member = tf.random.stateless_uniform([], seed, 0, members, tf.int32)
         noise = tf.random.stateless_normal(latent.shape, batch.seed(f"simsr/{view}"))
         following = tf.stop_gradient(tf.gather(mean + std * noise, member))
         gap = self.reward_scale * tf.abs(batch.reward[:, None] - batch.reward)
