@@ -136,10 +136,11 @@ def sampling() -> None:
 
 
 def device() -> None:
-    """The first update's losses on the GPU, under XLA, against the CPU's"""
-    if not tf.config.list_physical_devices("GPU"):
+    """The GPU's losses against the CPU's, and its updates in float32 and bfloat16"""
+    if not (cards := tf.config.list_physical_devices("GPU")):
         print("  TensorFlow finds no GPU.")
         return
+    print(f"  {tf.config.experimental.get_device_details(cards[0]).get('device_name')}")
     for name in ("rcb_walker", "deepmdp_atari"):
         agent, window = _agent(name)
         with tf.device("CPU"):
@@ -149,6 +150,9 @@ def device() -> None:
             expected = twin.update(window, 0, 0)
         for key, value in agent.update(window, 0, 0).items():
             print(f"  {name} {key}: {float(value):.6g} against {float(expected[key]):.6g}")
+        half = _agent(name, "Encoder.bfloat16 = True")
+        rivals = {f"{name}, float32": _updater(agent, window), "bfloat16": _updater(*half)}
+        _compare(interleave(rivals, 7, calls=20), *rivals)
 
 
 def _agent(name: str, *bindings: str) -> tuple[Agent, Window]:

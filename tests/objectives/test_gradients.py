@@ -23,6 +23,13 @@ REACHES = {
     "dbc_walker": MODEL | {"bisimulation": {E}},
     "reconstruction_walker": {"reward": {E, R}, "reconstruction": {E, D}},
     "sac_walker": {},
+    "rcb_plus_walker": RCB | {"view_contrast": {E, "projection"}},
+    "rcb_plus_walker_small": RCB | {"view_contrast": {E, "projection"}},
+    "deepmdp_walker_small": MODEL,
+    "reconstruction_walker_small": {"reward": {E, R}, "reconstruction": {E, D}},
+    "mico_walker_small": {"mico": {E}},
+    "simsr_walker_small": {"simsr": {E}, "simsr_transition": {E, P}},
+    "self_prediction_walker_small": {"latent_prediction": {E, P}},
     "c51_atari": {},
     "deepmdp_atari": ATARI,
     "atari/dense1": ATARI,
@@ -45,7 +52,7 @@ REACHES = {
 
 @pytest.mark.parametrize("name", REACHES)
 def test_each_loss_reaches_its_own_weights_and_an_update_moves_them(name):
-    agent = build(name, SMALL_DECODER)
+    agent = build(name, SMALL_DECODER, "SAC.actor_period = 2")
     assert reached(agent, agent.objective_losses) == REACHES[name]
 
     before = {group: network.get_weights() for group, network in agent.networks.items()}
