@@ -1,5 +1,6 @@
 """What all agents share: the encoder, the objectives, one compiled update and named weights."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -16,12 +17,14 @@ from latentmdp.objectives import Batch, Loss, Objective
 from latentmdp.spec import Needs, Spec, Window
 
 EncoderFactory = Callable[[], keras.layers.Layer]
+Scalars = dict[str, tf.Tensor]
 
 
 class Agent:
     """A subclass builds its networks, and says how to learn from a `Batch` and how to act.
 
     Attributes:
+        prepares: Whether `prepare` can do most of an update.
         needs: What the agent and its objectives need in a window.
         networks: The layers that are saved, by name.
         optimizers: The optimisers that are saved, by name.
@@ -29,6 +32,7 @@ class Agent:
     """
 
     acts = True
+    prepares = False
 
     def __init__(
         self,
@@ -79,9 +83,13 @@ class Agent:
         self._act = tf.function(self._policy, jit_compile=xla, autograph=False)
         self._diagnose = tf.function(self._traced_diagnostics, autograph=False)
 
-    def update(self, window: Window, count: int, frames: int) -> dict[str, tf.Tensor]:
+    def update(self, window: Window, count: int, frames: int) -> Scalars:
         """Takes learning step number `count`. Returns its scalars, still on the device."""
         return self._update(window, self._key("update", count), np.array(frames, np.float32))
+
+    def prepare(self, window: Window, count: int, frames: int) -> Callable[[], Scalars]:
+        """Does as much of `update` as changes nothing, and returns a call that does the rest."""
+        return functools.partial(self.update, window, count, frames)
 
     def diagnose(self, window: Window, frames: int) -> dict[str, float]:
         """Measures the representation on a window of independent rows. It changes nothing."""
@@ -137,9 +145,7 @@ class Agent:
     def _traced_update(self, window: Window, key: tf.Tensor, frames: tf.Tensor) -> dict[str, Any]:
         return self._learn(self.batch(window, key, frames), count=key[1])
 
-    def _traced_diagnostics(
-        self, window: Window, key: tf.Tensor, frames: tf.Tensor
-    ) -> dict[str, tf.Tensor]:
+    def _traced_diagnostics(self, window: Window, key: tf.Tensor, frames: tf.Tensor) -> Scalars:
         batch = self.batch(window, key, frames)
         latent = flatten(batch.latent())
         scalars = {"latent/spread": latent_losses.latent_spread(latent)}
@@ -157,14 +163,14 @@ class Agent:
         """Fills `optimizers` and starts the target networks, now that the weights exist."""
         raise NotImplementedError
 
-    def _learn(self, batch: Batch, count: tf.Tensor) -> dict[str, tf.Tensor]:
+    def _learn(self, batch: Batch, count: tf.Tensor) -> Scalars:
         raise NotImplementedError
 
     def _policy(self, *inputs: tf.Tensor) -> tf.Tensor:
         raise NotImplementedError
 
 
-def total(losses: Mapping[str, Loss]) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
+def total(losses: Mapping[str, Loss]) -> tuple[tf.Tensor, Scalars]:
     """The weighted sum of the terms, and each term's unweighted mean under its logged name."""
     means = {name: tf.reduce_mean(loss.value) for name, loss in losses.items()}
     weighted = sum((losses[name].weight * mean for name, mean in means.items()), tf.zeros([]))

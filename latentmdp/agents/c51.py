@@ -1,13 +1,13 @@
 """C51 (Bellemare et al. 2017), as in Dopamine and the DeepMDP paper's Appendix C."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated, Literal
 
 import gin
 import numpy as np
 import tensorflow as tf
 
-from latentmdp.agents.base import Agent, EncoderFactory, total
+from latentmdp.agents.base import Agent, EncoderFactory, Scalars, total
 from latentmdp.agents.optimization import Adam, every, follow
 from latentmdp.core import categorical
 from latentmdp.errors import UserError
@@ -15,7 +15,7 @@ from latentmdp.networks.encoders import embed
 from latentmdp.networks.heads import CategoricalHead
 from latentmdp.objectives import Batch, Loss, Objective
 from latentmdp.ranges import Count, Discount, Fraction, Positive, Range, Size
-from latentmdp.spec import Spec
+from latentmdp.spec import Spec, Window
 
 
 @gin.configurable(denylist=["spec"])
@@ -40,6 +40,8 @@ class C51(Agent):
         epsilon_decay: The frames at which the linear decay starts and ends.
         encoder_loss: What trains the encoder: 'all', the 'objectives' alone, or 'none'.
     """
+
+    prepares = True
 
     def __init__(
         self,
@@ -78,6 +80,26 @@ class C51(Agent):
         self._epsilon_train, self._epsilon_eval = epsilon_train, epsilon_eval
         self._epsilon_decay = epsilon_decay
 
+    def build(self, seed: int, xla: bool) -> None:
+        super().build(seed, xla)
+        compiled = tf.function(jit_compile=xla, autograph=False)
+        self._first_half = compiled(lambda *inputs: self._gradients(self.batch(*inputs)))
+        self._second_half = compiled(self._step)
+        # Layers such as BatchNormalization change their own state while they compute a loss.
+        self._stateful = any(net.non_trainable_variables for net in self.networks.values())
+
+    def prepare(self, window: Window, count: int, frames: int) -> Callable[[], Scalars]:
+        if self._stateful:
+            return super().prepare(window, count, frames)
+        key = self._key("update", count)
+        gradients, scalars = self._first_half(window, key, np.array(frames, np.float32))
+
+        def finish() -> Scalars:
+            self._second_half(gradients, np.array(key[1]))
+            return scalars
+
+        return finish
+
     def epsilon(self, frames: int | None) -> float:
         """The chance of a random action at `frames`, or in evaluation if None."""
         if frames is None:
@@ -107,13 +129,21 @@ class C51(Agent):
         logits = tf.reduce_sum(self.head(features) * batch.action[..., None], 1)
         return Loss(-tf.reduce_sum(target * tf.nn.log_softmax(logits), -1)), self._q(logits)
 
-    def _learn(self, batch: Batch, count: tf.Tensor) -> dict[str, tf.Tensor]:
+    def _learn(self, batch: Batch, count: tf.Tensor) -> Scalars:
+        gradients, scalars = self._gradients(batch)
+        self._step(gradients, count)
+        return scalars
+
+    def _gradients(self, batch: Batch) -> tuple[list[tf.Tensor | None], Scalars]:
         with tf.GradientTape() as tape:
             value_loss, q = self.value_loss(batch)
             loss, scalars = total({"c51": value_loss} | self.objective_losses(batch))
-        self.optimizers["adam"].minimize(tape, loss)
+        gradients = tape.gradient(loss, self.optimizers["adam"].weights)
+        return gradients, scalars | {"c51/q": tf.reduce_mean(q)}
+
+    def _step(self, gradients: list[tf.Tensor | None], count: tf.Tensor) -> None:
+        self.optimizers["adam"].apply(gradients)
         every(self._target_period, count, self._copy_to_target)
-        return scalars | {"c51/q": tf.reduce_mean(q)}
 
     def _copy_to_target(self) -> None:
         follow(self.target_encoder, self.encoder)

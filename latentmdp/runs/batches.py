@@ -39,6 +39,10 @@ class Batches:
                 self._pending[later] = self._thread.submit(self._sample, later)
         return window
 
+    def peek(self, update: int) -> Window | None:
+        """The batch for this update, if it was drawn ahead and has settled."""
+        return self._ready.get(update)
+
     def settle(self) -> None:
         """Waits for the thread. Call it before the replay changes."""
         self._ready |= {update: future.result() for update, future in self._pending.items()}

@@ -43,8 +43,19 @@ class Experiment:
     def prefetch(self) -> int:
         """How many batches are sampled ahead."""
         if self.settings.prefetch is None:
-            return int(self._on_gpu and not self.settings.fresh_contexts)
+            return int(
+                (self._on_gpu or self._gains_by_overlap) and not self.settings.fresh_contexts
+            )
         return self.settings.prefetch
+
+    @property
+    def overlaps(self) -> bool:
+        """Whether each update begins while the agent is still acting."""
+        return self._gains_by_overlap and self.prefetch > 0
+
+    @property
+    def _gains_by_overlap(self) -> bool:
+        return self.agent.prepares and self.settings.updates_per_step * self.settings.num_envs < 1
 
     def memory_bytes(self) -> tuple[int, int]:
         """What its replay and its batches will take."""

@@ -20,6 +20,7 @@ from latentmdp.runs.batches import Batches
 from latentmdp.runs.checkpoints import Checkpoint, Checkpoints
 from latentmdp.runs.experiment import Experiment
 from latentmdp.runs.metrics import MetricsLog
+from latentmdp.runs.overlap import Overlap
 from latentmdp.runs.profiler import Profiler
 from latentmdp.runs.tally import Stopwatch, Tally
 from latentmdp.spec import Needs, Window
@@ -57,6 +58,7 @@ class Loop:
         self._tally = Tally(resumed.group("tally") if resumed else {})
         waiting = resumed.group("batches") if resumed else {}
         self._batches = Batches(self._sample, experiment.prefetch, waiting)
+        self._overlap = Overlap(self._agent) if experiment.overlaps else None
         # The last tick's frame count and losses, which are still on the device.
         self._unread: list[tuple[int, dict[str, Any]]] = []
         self._timed = Stopwatch(self.frames)
@@ -73,6 +75,7 @@ class Loop:
         with (
             contextlib.closing(profiler),
             contextlib.closing(self._batches),
+            self._overlap or contextlib.nullcontext(),
             tqdm.tqdm(
                 total=settings.num_frames,
                 initial=min(self.frames, settings.num_frames),
@@ -116,11 +119,13 @@ class Loop:
             with self._timed("sample"):
                 window = self._batches.take(self.updates)
             with self._timed("update"):
-                losses = self._agent.update(window, self.updates, self.frames)
+                losses = (self._overlap or self._agent).update(window, self.updates, self.frames)
             self._unread.append((self.frames, losses))
             self.updates += 1
         with self._timed("sample"):
             self._batches.settle()
+        if self._overlap and (upcoming := self._batches.peek(self.updates)):
+            self._overlap.begin(upcoming, self.updates, self.frames)
         with self._timed("wait"):
             for score in self._experience.finish_tick():
                 self._tally.add({"train/return": score})

@@ -39,7 +39,8 @@ class Settings:
         threads: The learner's CPU threads. 0 uses every core.
         xla: Whether XLA compiles the update. None means on a GPU only.
         prefetch: Batches that a thread samples ahead of the updates. They lack the newest steps.
-            None means one on a GPU, and none on a CPU or with `fresh_contexts`.
+            None means one on a GPU, or where C51 acts several times between updates, and
+            otherwise none.
     """
 
     env: Callable[..., gymnasium.Env]
