@@ -13,6 +13,7 @@ from latentmdp.objectives.latent_prediction import LatentPrediction
 from latentmdp.objectives.mico import MICo
 from latentmdp.objectives.simsr import SimSR
 from latentmdp.objectives.view_contrast import ViewContrast
+from tests.helpers import build, reached
 
 RIGHT_ANGLE = np.pi / 2
 
@@ -83,3 +84,18 @@ def test_the_view_contrast_by_hand_ignores_the_context():
     # The similarities are [[2, 2], [0, 0]]: each row is a coin's toss, and each column favours 0.
     expected = (np.log(2) + np.log1p(np.exp([-2, 2]))) / 2
     assert_allclose(objective.losses(batch)["view_contrast"].value, expected, rtol=1e-5)
+
+
+def test_the_single_view_objectives_train_c51s_encoder():
+    agent = build(
+        "c51_atari_small",
+        "C51.objectives = [@MICo(), @SimSR(), @LatentPrediction()]",
+        "SimSR.transition = @DenseTransition()",
+        "DenseTransition.gaussian = True",
+    )
+    assert reached(agent, agent.objective_losses) == {
+        "mico": {"encoder"},
+        "simsr": {"encoder"},
+        "simsr_transition": {"encoder", "transition"},
+        "latent_prediction": {"encoder", "transition"},
+    }
