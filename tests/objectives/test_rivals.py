@@ -88,10 +88,9 @@ def test_the_view_contrast_by_hand_ignores_the_context():
 
 def test_the_single_view_objectives_train_c51s_encoder():
     agent = build(
-        "c51_atari_small",
+        "c51_atari",
         "C51.objectives = [@MICo(), @SimSR(), @LatentPrediction()]",
         "SimSR.transition = @DenseTransition()",
-        "DenseTransition.gaussian = True",
     )
     assert reached(agent, agent.objective_losses) == {
         "mico": {"encoder"},
