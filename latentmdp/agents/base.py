@@ -42,9 +42,11 @@ class Agent:
         discount: float,
         n_step: int = 1,
         max_shift: int = 0,
+        max_warp: tuple[float, float] = (0.0, 0.0),
     ) -> None:
         self.spec, self.objectives = spec, objectives
-        self.discount, self.n_step, self.max_shift = discount, n_step, max_shift
+        self.discount, self.n_step = discount, n_step
+        self._augmentation = max_shift, max_warp
         self.needs = Needs(steps=max(n_step, spec.draws))
         for objective in objectives:
             if objective.needs.views > spec.views:
@@ -113,7 +115,7 @@ class Agent:
         window = Window(*map(tf.convert_to_tensor, window))
         encoders = (self.encoder, self.target_encoder)
         return Batch(
-            window, self.spec, encoders, self.heads, key, frames, self.discount, self.max_shift
+            window, self.spec, encoders, self.heads, key, frames, self.discount, *self._augmentation
         )
 
     def objective_losses(self, batch: Batch) -> dict[str, Loss]:

@@ -16,7 +16,7 @@ from latentmdp.errors import UserError
 from latentmdp.networks.encoders import embed
 from latentmdp.networks.heads import Actor, TwinCritic
 from latentmdp.objectives import Batch, Loss, Objective
-from latentmdp.ranges import Count, Discount, Fraction, Positive, Size
+from latentmdp.ranges import Count, Discount, Fraction, Positive, Size, Weight
 from latentmdp.spec import Needs, Spec
 
 
@@ -53,6 +53,8 @@ class SAC(Agent):
             the mean does not hold the policy back from states that the two disagree on.
         views: How many views of a state the critics and the actor learn from. All share the
             target that the first gives.
+        max_warp: Random warps of the sampled images: the largest logarithm of a horizontal
+            stretch, and the largest vertical shear, in rows for each column.
     """
 
     def __init__(
@@ -79,10 +81,11 @@ class SAC(Agent):
         next_action_from_target: bool = False,
         twins: Literal["min", "mean"] = "min",
         views: Size = 1,
+        max_warp: tuple[Weight, Weight] = (0.0, 0.0),
     ) -> None:
         if spec.discrete:
             raise UserError("SAC needs continuous actions. For discrete ones, use @C51.")
-        super().__init__(spec, encoder, objectives, discount, n_step, max_shift)
+        super().__init__(spec, encoder, objectives, discount, n_step, max_shift, max_warp)
         if views > spec.views:
             raise UserError(f"SAC.views is {views}, but the environment renders {spec.views}.")
         self.needs, self._views = self.needs | Needs(views=views), views

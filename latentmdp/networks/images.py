@@ -18,6 +18,22 @@ def shift(pixels: tf.Tensor, offsets: tf.Tensor) -> tf.Tensor:
 
 
 @tf.function(jit_compile=True, autograph=False)
+def warp(pixels: tf.Tensor, squeeze: tf.Tensor, shear: tf.Tensor, offsets: tf.Tensor) -> tf.Tensor:
+    """As `shift`, but the column x from the centre reads `squeeze` · x, and `shear` · x rows lower.
+
+    That is roughly what turning the camera does. Each pixel is a copy of the nearest one.
+    """
+    batch, frames, height, width, channels = pixels.shape
+    centre = (width - 1) / 2
+    x, y = tf.range(float(width)) - centre, tf.range(float(height))[:, None]
+    squeeze, shear, offsets = (a[..., None, None] for a in (squeeze, shear, offsets))
+    row = tf.clip_by_value(tf.round(y + shear * x + offsets[0]), 0, height - 1)
+    column = tf.clip_by_value(tf.round(squeeze * x + offsets[1] + centre), 0, width - 1)
+    flat = tf.reshape(pixels, [batch, frames, height * width, channels])
+    return tf.gather(flat, tf.cast(row * width + column, tf.int32), axis=2, batch_dims=1)
+
+
+@tf.function(jit_compile=True, autograph=False)
 def join_frames(pixels: tf.Tensor) -> tf.Tensor:
     """[batch, height, width, frames · channels], oldest frame first."""
     return tf.concat(tf.unstack(pixels, axis=1), -1)

@@ -42,11 +42,13 @@ class Batch:
         frames: tf.Tensor,
         discount: float,
         max_shift: int,
+        max_warp: tuple[float, float] = (0.0, 0.0),
     ) -> None:
         self.window, self.spec, self.heads = window, spec, heads
         self.action, self.reward = window.action[:, 0], window.reward[:, 0]
         self.partner, self.frames, self.discount = window.partner, frames, discount
-        self._encoders, self._key, self._max_shift = encoders, key, max_shift
+        self._encoders, self._key = encoders, key
+        self._max_shift, self._max_warp = max_shift, max_warp
         self._cache: dict[Hashable, Any] = {}
 
     def seed(self, name: str) -> tf.Tensor:
@@ -94,9 +96,14 @@ class Batch:
 
     def _pixels(self, step: int, view: int) -> tf.Tensor:
         pixels = self._from_step(self.window.pixels, step, self.spec.frame_stack, view)
-        if not self._max_shift:
-            return pixels
         seed, most = self.seed(f"shift/{step}/{view}"), self._max_shift
+        if any(self._max_warp):
+            # Rounding makes each whole shift as likely as it is without a warp.
+            limits = tf.constant([*self._max_warp, most + 0.5, most + 0.5])[:, None]
+            draws = limits * tf.random.stateless_uniform([4, pixels.shape[0]], seed, -1, 1)
+            return images.warp(pixels, tf.exp(draws[0]), draws[1], draws[2:])
+        if not most:
+            return pixels
         offsets = tf.random.stateless_uniform([2, pixels.shape[0]], seed, -most, most + 1, tf.int32)
         return images.shift(pixels, offsets)
 

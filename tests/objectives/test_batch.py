@@ -32,8 +32,9 @@ def test_a_stack_past_the_episodes_end_is_its_last_one(agent):
         as_batch(agent, window).pixels(step=4)
 
 
-def test_views_are_shifted_independently():
-    agent = build("sac_walker", "SAC.max_shift = 2")
+@pytest.mark.parametrize("binding", ["SAC.max_shift = 2", "SAC.max_warp = (0.5, 0.3)"])
+def test_views_are_augmented_independently(binding):
+    agent = build("sac_walker", binding)
     window = random_window(agent, rows=20)
     window.pixels[:, :, 1] = window.pixels[:, :, 0]
     batch = as_batch(agent, window)
