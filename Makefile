@@ -4,7 +4,7 @@ TRAIN := $(BIN)/python -m latentmdp.train
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --editable .
 LOCK := $(BIN)/uv pip compile pyproject.toml --python-version=3.11 --no-header --no-annotate --quiet
 
-.PHONY: install demo donut test test-core test-tf-agents bench lint lock
+.PHONY: install demo donut test test-core test-tf-agents bench results lint lock
 
 install: .venv/installed
 	@tools/system-packages egl
@@ -48,6 +48,13 @@ test-tf-agents: install
 
 bench: install .venv/tf-agents/installed .venv/dopamine/installed
 	$(BIN)/python -m benchmarks.speed
+
+results: install
+	set -e; for study in $(basename $(filter-out %/shared.gin,$(wildcard */small/*.gin))); do \
+		$(BIN)/python -m latentmdp.sweep --gin_file=$$study.gin --root_dir=runs/$$study; \
+		$(BIN)/python -m benchmarks.results.records runs/$$study $$study; \
+	done
+	$(BIN)/python -m benchmarks.results.page
 
 lint: install
 	$(BIN)/ruff check .

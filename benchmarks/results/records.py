@@ -1,0 +1,65 @@
+"""Keeps what the results page needs of a study's finished runs, as one small file for each.
+
+python -m benchmarks.results.records STUDY_ROOT FOLDER
+"""
+
+import argparse
+import json
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from latentmdp import cli
+from latentmdp.analysis.curves import series
+from latentmdp.errors import UserError
+from latentmdp.reports.results import Result, collect
+from latentmdp.runs.folder import RunFolder
+
+FORMAT = 1
+Record = dict[str, Any]
+
+
+def write(root: Path, folder: Path) -> None:
+    finished = [result for result in collect(root) if result.counts]
+    folder.mkdir(parents=True, exist_ok=True)
+    for result in finished:
+        record = _record(result, RunFolder(root / result.folder).summary() or {})
+        name = re.sub(r"\W+", "_", result.method.lower().replace("+", "_plus"))
+        lines = ",\n".join(f"  {json.dumps(key)}: {json.dumps(x)}" for key, x in record.items())
+        (folder / f"{name}-seed{result.seed}.json").write_text(f"{{\n{lines}\n}}\n", "utf-8")
+    print(f"Recorded {len(finished)} runs in {folder}")
+
+
+def read(folder: Path) -> dict[str, list[Record]]:
+    """A study's records, by method."""
+    methods: dict[str, list[Record]] = {}
+    for path in sorted(folder.glob("*.json")):
+        record = json.loads(path.read_text("utf-8"))
+        if record["format"] > FORMAT:
+            raise UserError(f"{path} is from a newer version.")
+        methods.setdefault(record["method"], []).append(record)
+    return methods
+
+
+def _record(result: Result, summary: dict[str, Any]) -> Record:
+    frames, returns = series(result.lines, "train/return")
+    record = {"format": FORMAT, "method": result.method, "task": result.task, "seed": result.seed}
+    record |= {"commit": summary["commit"], "device": summary["device"]}
+    record |= {"seconds": round(summary["perf/seconds"]), "frames": [int(x) for x in frames]}
+    record["train/return"] = [round(x, 1) for x in returns]
+    record |= {key: round(x, 1) for key, x in summary.items() if key.startswith("eval/")}
+    for key in ("latent/denoising_factor", "latent/spread"):
+        if values := series(result.lines, key)[1]:  # Each is from one batch, so take three.
+            record[key] = round(float(np.mean(values[-3:])), 4)
+    return record
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("root", type=Path)
+    parser.add_argument("folder", type=Path)
+    arguments = parser.parse_args()
+    sys.exit(cli.run(lambda: write(arguments.root, arguments.folder)))

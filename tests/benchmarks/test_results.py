@@ -1,0 +1,56 @@
+import json
+import shutil
+
+import pytest
+from numpy.testing import assert_allclose
+
+from benchmarks.results import page, records, verdicts
+from benchmarks.results.verdicts import Interval
+from latentmdp.runs import config, gin_files
+from latentmdp.studies.settings import Study
+from tests.helpers import ROOT, STORED
+
+
+def test_intervals_by_hand():
+    # From a table: t is 4.303 with two degrees of freedom, and 2.776 with four.
+    half = 4.303 / 3**0.5
+    assert_allclose(verdicts.mean([1, 2, 3]), [2, 2 - half, 2 + half], atol=1e-3)
+    half = 2.776 * (2 / 3) ** 0.5
+    assert_allclose(verdicts.lead([4, 5, 6], [1, 2, 3]), [3, 3 - half, 3 + half], atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("bounds", "expected"),
+    [
+        ([(11, 12), (10.1, 30)], "held"),
+        ([(11, 12), (9, 30)], "undecided"),
+        ([(11, 12), (9, 30), (5, 9.9)], "not held"),
+    ],
+)
+def test_a_claim_is_as_weak_as_its_weakest_part(bounds, expected):
+    intervals = [Interval((low + high) / 2, low, high) for low, high in bounds]
+    assert verdicts.verdict(intervals, bar=10) == expected
+
+
+def test_a_record_holds_what_the_run_logged(tmp_path):
+    run = shutil.copytree(STORED / "sac", tmp_path / "runs/sac")
+    records.write(tmp_path / "runs", tmp_path / "records")
+    [[record]] = records.read(tmp_path / "records").values()
+    logged = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+    returns = {line["frames"]: line["train/return"] for line in logged if "train/return" in line}
+    assert returns
+    assert record["frames"] == list(returns)
+    assert_allclose(record["train/return"], list(returns.values()), atol=0.05)
+
+
+def test_the_page_is_what_the_records_give():
+    assert page.text(page.load()) == (ROOT / "docs/results.md").read_text("utf-8")
+
+
+@pytest.mark.parametrize("name", page.load())
+def test_every_run_of_a_study_is_reported(name):
+    [file] = ROOT.glob(f"*/small/{name}.gin")
+    config.bind_statements(gin_files.read([file]), root="Study")
+    study = Study()
+    seeds = {method: page.each(runs, "seed") for method, runs in page.load()[name].items()}
+    assert seeds == {key: list(study.seeds) for key in study.bindings or study.configs}
