@@ -35,7 +35,10 @@ def draw(lines: Lines, title: str, path: Path) -> None:
         for heading, prefixes in _PANELS.items()
         if (names := [name for name in logged if name.startswith(prefixes)])
     } or {"Return": []}
-    figure = Figure(figsize=(4.4 * len(panels), 3.6), layout="constrained")
+    # Training waits for this picture. Fixed margins and plain labels make it quick to draw.
+    figure = Figure(figsize=(4.4 * len(panels), 3.6))
+    margin = 0.16 / len(panels)
+    figure.subplots_adjust(margin, 0.13, 1 - margin / 4, 0.84, wspace=0.2)
     figure.suptitle(title, parse_math=False)
     for index, (heading, names) in enumerate(panels.items()):
         axes = figure.add_subplot(1, len(panels), index + 1, title=heading)
@@ -50,6 +53,7 @@ def draw(lines: Lines, title: str, path: Path) -> None:
             axes.plot(frames, values, label=label, **style)  # type: ignore[arg-type]
         if heading == "Losses":
             axes.set_yscale("symlog", linthresh=0.01)
+            axes.yaxis.set_major_formatter("{x:g}")
         if names:
             axes.legend(fontsize="x-small", framealpha=0.7)
         label_frames(axes)

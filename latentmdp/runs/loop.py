@@ -63,6 +63,7 @@ class Loop:
         self._unread: list[tuple[int, dict[str, Any]]] = []
         self._timed = Stopwatch(self.frames)
         self.metrics = MetricsLog(folder, keep=state.get("lines", 0))
+        self._lines_drawn: int | None = None
 
     @property
     def frames(self) -> int:
@@ -174,8 +175,10 @@ class Loop:
         self._last["eval"] = self.frames
 
     def _draw_curve(self) -> None:
-        with files.replacing(self._folder / "curve.png") as path:
-            curves.draw(self.metrics.lines, self._title, path)
+        if self._lines_drawn != len(self.metrics.lines):
+            with files.replacing(self._folder / "curve.png") as path:
+                curves.draw(self.metrics.lines, self._title, path)
+            self._lines_drawn = len(self.metrics.lines)
 
     def _save(self) -> None:
         self._read_losses()
