@@ -26,6 +26,7 @@ class Experiment:
         keras.backend.clear_session(free_memory=False)
         keras.utils.set_random_seed(seeds.derive(settings.seed, "layers"))
         self.make_env = config.env_recipe(for_workers=settings.num_workers > 0)
+        self.import_folders = config.import_folders()
         self.env = self.make_env()
         self.title: str = slots.attribute(self.env, "name", type(self.env.unwrapped).__name__)
         self.fps: float = self.env.metadata.get("render_fps") or 30

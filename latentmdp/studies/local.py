@@ -13,7 +13,7 @@ from typing import NamedTuple
 import submitit
 import tensorflow as tf
 
-from latentmdp.runs import launch, machine
+from latentmdp.runs import lifecycle, machine
 from latentmdp.studies.plan import Plan, Run
 from latentmdp.studies.worker import Worker
 
@@ -65,7 +65,7 @@ def run_all(runs: Sequence[Run], limits: Capacity, root: Path) -> int | None:
     executor.update_parameters(timeout_min=_NO_TIME_LIMIT, stderr_to_stdout=True)
     waiting = collections.deque(runs)
     running: list[Started] = []
-    with launch.catching_signals() as signals:
+    with lifecycle.catching_signals() as signals:
         while running or (waiting and not signals):
             while (
                 waiting and not signals and (gpu := limits.place(waiting[0], running)) is not None

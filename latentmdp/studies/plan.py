@@ -11,7 +11,7 @@ from typing import NamedTuple
 import gin
 
 from latentmdp.errors import UserError
-from latentmdp.runs import config, gin_files, launch
+from latentmdp.runs import config, gin_files, lifecycle
 from latentmdp.runs.experiment import Experiment
 from latentmdp.runs.gin_files import Binding, Import
 from latentmdp.studies.jobs import Job
@@ -88,7 +88,7 @@ def make(files: Sequence[str | Path], parameters: Sequence[str], root: Path) -> 
             name = f"{_folder_name(method)}/{_folder_name(cell.task)}/seed{seed}"
             job = Job(root, name, method, cell.task, seed, cell.frames)
             settings = f"{cell.settings}\ntrain.seed = {seed}\n"
-            launch.check_folder(job.folder, settings)
+            lifecycle.check_folder(job.folder, settings)
             runs.append(Run(job, settings, cell.import_folders, cell.memory_bytes))
     return Plan(runs, study.cpus, local, slurm)
 
