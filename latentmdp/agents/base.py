@@ -33,6 +33,7 @@ class Agent:
 
     acts = True
     prepares = False
+    losses_apart: tuple[str, ...] = ()
 
     def __init__(
         self,
@@ -69,7 +70,7 @@ class Agent:
         def create_weights() -> None:
             batch = self.batch(_blank_window(self.spec, self.needs), self._key("update", 0), 0.0)
             batch.embedding(target=True)
-            self._call_heads(batch)
+            self.own_losses(batch)
             self.objective_losses(batch)
 
         # Tracing creates the weights without running or compiling anything.
@@ -83,6 +84,7 @@ class Agent:
         self._build_optimizers()
         self._update = tf.function(self._traced_update, jit_compile=xla, autograph=False)
         self._act = tf.function(self._policy, jit_compile=xla, autograph=False)
+        self._latents = tf.function(self._traced_latents, autograph=False)
         self._diagnose = tf.function(self._traced_diagnostics, autograph=False)
 
     def update(self, window: Window, count: int, frames: int) -> Scalars:
@@ -99,6 +101,11 @@ class Agent:
             window, self._key("diagnose", frames), np.array(frames, np.float32)
         )
         return {name: float(value) for name, value in scalars.items()}
+
+    def latents(self, window: Window) -> np.ndarray:
+        """The flat latent of each row's first state and view, without augmentation."""
+        pixels = window.pixels[:, : self.spec.frame_stack, 0]
+        return self._latents(pixels, window.context[:, 0, 0]).numpy()
 
     def act(
         self, pixels: np.ndarray, context: np.ndarray, rng: np.random.Generator, frames: int | None
@@ -117,6 +124,14 @@ class Agent:
         return Batch(
             window, self.spec, encoders, self.heads, key, frames, self.discount, *self._augmentation
         )
+
+    def own_losses(self, batch: Batch) -> dict[str, Loss]:
+        """The agent's terms that may train the encoder. They must call each of its networks."""
+        return {}
+
+    def diagnostics(self, batch: Batch) -> Scalars:
+        """The agent's own scalars, which are computed only when a line is logged."""
+        return {}
 
     def objective_losses(self, batch: Batch) -> dict[str, Loss]:
         """Every objective's terms."""
@@ -147,19 +162,27 @@ class Agent:
     def _traced_update(self, window: Window, key: tf.Tensor, frames: tf.Tensor) -> dict[str, Any]:
         return self._learn(self.batch(window, key, frames), count=key[1])
 
+    def _traced_latents(self, pixels: tf.Tensor, context: tf.Tensor) -> tf.Tensor:
+        return flatten(self.encoder(pixels, context).latent)
+
     def _traced_diagnostics(self, window: Window, key: tf.Tensor, frames: tf.Tensor) -> Scalars:
         batch = self.batch(window, key, frames)
+        with tf.GradientTape(persistent=True) as tape:
+            losses = self.own_losses(batch) | self.objective_losses(batch)
+            weighted = {name: total({name: loss})[0] for name, loss in losses.items()}
+        scalars = self.diagnostics(batch)
+        for name, loss in weighted.items():
+            gradients = tape.gradient(loss, self.encoder.trainable_variables)
+            if reached := [gradient for gradient in gradients if gradient is not None]:
+                scalars[f"gradient/{name}"] = tf.linalg.global_norm(reached)
         latent = flatten(batch.latent())
-        scalars = {"latent/spread": latent_losses.latent_spread(latent)}
+        scalars["latent/spread"] = latent_losses.latent_spread(latent)
         if self.spec.views > 1:
             other = flatten(batch.latent(view=1))
             scalars["latent/denoising_factor"] = latent_losses.denoising_factor(latent, other)
         for objective in self.objectives:
             scalars |= objective.diagnostics(batch)
         return scalars
-
-    def _call_heads(self, batch: Batch) -> None:
-        """Calls each of the subclass's networks, so that it creates its weights."""
 
     def _build_optimizers(self) -> None:
         """Fills `optimizers` and starts the target networks, now that the weights exist."""

@@ -118,16 +118,27 @@ class C51(Agent):
 
     def value_loss(self, batch: Batch) -> tuple[Loss, tf.Tensor]:
         """The cross-entropy against the projected Bellman target, and the taken action's Q."""
-        reward, bootstrap = batch.n_step_return(self.n_step)
-        next_logits = self.target_head(batch.embedding(self.n_step, target=True).features)
-        best = tf.gather(next_logits, tf.argmax(self._q(next_logits), -1), batch_dims=1)
-        atoms = reward[:, None] + bootstrap[:, None] * self.support
-        target = tf.stop_gradient(categorical.project(atoms, tf.nn.softmax(best), self.support))
+        target = tf.stop_gradient(categorical.project(*self._target(batch), self.support))
         features = batch.embedding().features
         if self._encoder_loss != "all":
             features = tf.stop_gradient(features)
         logits = tf.reduce_sum(self.head(features) * batch.action[..., None], 1)
         return Loss(-tf.reduce_sum(target * tf.nn.log_softmax(logits), -1)), self._q(logits)
+
+    def own_losses(self, batch: Batch) -> dict[str, Loss]:
+        return {"c51": self.value_loss(batch)[0]}
+
+    def diagnostics(self, batch: Batch) -> Scalars:
+        atoms, probabilities = self._target(batch)
+        beyond = tf.cast(tf.abs(atoms) > self.support[-1], tf.float32)
+        return {"c51/clipped_mass": tf.reduce_mean(tf.reduce_sum(probabilities * beyond, -1))}
+
+    def _target(self, batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
+        """The Bellman target's atoms and their probabilities, before the projection."""
+        reward, bootstrap = batch.n_step_return(self.n_step)
+        next_logits = self.target_head(batch.embedding(self.n_step, target=True).features)
+        best = tf.gather(next_logits, tf.argmax(self._q(next_logits), -1), batch_dims=1)
+        return reward[:, None] + bootstrap[:, None] * self.support, tf.nn.softmax(best)
 
     def _learn(self, batch: Batch, count: tf.Tensor) -> Scalars:
         gradients, scalars = self._gradients(batch)
@@ -154,9 +165,6 @@ class C51(Agent):
 
     def _policy(self, *inputs: tf.Tensor) -> tf.Tensor:
         return self.best_action(embed(self.encoder, *inputs).features)
-
-    def _call_heads(self, batch: Batch) -> None:
-        self.value_loss(batch)
 
     def _build_optimizers(self) -> None:
         self._copy_to_target()

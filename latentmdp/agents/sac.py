@@ -13,8 +13,9 @@ from latentmdp.agents.base import Agent, EncoderFactory, total
 from latentmdp.agents.optimization import Adam, every, follow
 from latentmdp.core.policies import squashed_sample
 from latentmdp.errors import UserError
-from latentmdp.networks.encoders import embed
+from latentmdp.networks.encoders import Embedding, embed
 from latentmdp.networks.heads import Actor, TwinCritic
+from latentmdp.networks.initializers import Initializer
 from latentmdp.objectives import Batch, Loss, Objective
 from latentmdp.ranges import Count, Discount, Fraction, Positive, Size, Weight
 from latentmdp.spec import Needs, Spec
@@ -24,8 +25,7 @@ from latentmdp.spec import Needs, Spec
 class SAC(Agent):
     """Twin critics and a learned temperature. The defaults are those of RCB's Appendix B.
 
-    One Adam steps the encoder, the critics and the objectives' heads down one summed loss. The
-    actor's loss never reaches the encoder.
+    The critics' loss and the objectives' losses train the encoder. The actor's loss never does.
 
     Args:
         spec: The experiment's shapes.
@@ -55,6 +55,13 @@ class SAC(Agent):
             target that the first gives.
         max_warp: Random warps of the sampled images: the largest logarithm of a horizontal
             stretch, and the largest vertical shear, in rows for each column.
+        initializer: How the actor's and the critics' weights start: 'glorot' or 'orthogonal'.
+        actor_projection: The width of a linear layer with LayerNorm that starts the actor. With
+            `Encoder.raw_features`, the actor then shares only the convolutions, as in DBC's code.
+        critic_input: Which of the encoder's outputs the critics read.
+        separate_critic_adam: Gives the critics' loss an Adam of its own, as in DBC's code, so that
+            it moves the encoder as far as the objectives do whatever their scale. Otherwise one
+            Adam follows the sum of all losses, which saves a backward pass.
     """
 
     def __init__(
@@ -82,6 +89,10 @@ class SAC(Agent):
         twins: Literal["min", "mean"] = "min",
         views: Size = 1,
         max_warp: tuple[Weight, Weight] = (0.0, 0.0),
+        initializer: Initializer = "glorot",
+        actor_projection: Size | None = None,
+        critic_input: Literal["features", "latent"] = "features",
+        separate_critic_adam: bool = False,
     ) -> None:
         if spec.discrete:
             raise UserError("SAC needs continuous actions. For discrete ones, use @C51.")
@@ -89,8 +100,10 @@ class SAC(Agent):
         if views > spec.views:
             raise UserError(f"SAC.views is {views}, but the environment renders {spec.views}.")
         self.needs, self._views = self.needs | Needs(views=views), views
-        self.actor = Actor(hidden, bottleneck, spec.actions, log_std_range)
-        self.critic = TwinCritic(hidden, bottleneck, critic_layer_norm)
+        self.actor = Actor(
+            hidden, bottleneck, spec.actions, log_std_range, actor_projection, initializer
+        )
+        self.critic = TwinCritic(hidden, bottleneck, critic_layer_norm, initializer)
         self.target_critic = TwinCritic(hidden, bottleneck, critic_layer_norm)
         self.temperature = _Temperature(initial_temperature)
         self.networks |= {
@@ -104,6 +117,8 @@ class SAC(Agent):
         self._critic_tau, self._encoder_tau = critic_tau, encoder_tau
         self._target_period, self._actor_period = target_period, actor_period
         self._next_action_from_target = next_action_from_target
+        self._critic_input, self._separate_critic_adam = critic_input, separate_critic_adam
+        self.losses_apart = ("critic",) if separate_critic_adam else ()
         self._combine = tf.reduce_min if twins == "min" else tf.reduce_mean
 
     def act(
@@ -121,39 +136,67 @@ class SAC(Agent):
         reward, bootstrap = batch.n_step_return(self.n_step)
         seen = batch.embedding(self.n_step, target=self._next_action_from_target).features
         action, log_density = self._sample(seen, batch.seed("next_action"))
-        next_q = self.target_critic(batch.embedding(self.n_step, target=True).features, action)
+        following = batch.embedding(self.n_step, target=True)
+        next_q = self.target_critic(self._for_critic(following), action)
         value = self._combine(next_q, 0) - self.temperature.alpha * log_density
-        q = self.critic(self._features(batch), tf.concat([batch.action] * self._views, 0))
+        q = self.critic(
+            self._for_critic(self._embedding(batch)), tf.concat([batch.action] * self._views, 0)
+        )
         error = q - tf.stop_gradient(tf.concat([reward + bootstrap * value] * self._views, 0))
         return Loss(tf.reduce_sum(tf.square(error), 0)), q
 
-    def _features(self, batch: Batch) -> tf.Tensor:
-        return tf.concat([batch.embedding(view=view).features for view in range(self._views)], 0)
+    def actor_loss(self, state: Embedding, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """The mean of α · log π - Q over fresh actions, and the policy's entropy."""
+        action, log_density = self._sample(state.features, seed)
+        q = self._combine(self.critic(self._for_critic(state), action), 0)
+        loss = tf.reduce_mean(self.temperature.alpha * log_density - q)
+        return loss, -tf.reduce_mean(log_density)
+
+    def temperature_loss(self, entropy: tf.Tensor) -> tf.Tensor:
+        """It lowers α while the entropy is above its target, and raises α while it is below."""
+        return self.temperature.alpha * tf.stop_gradient(entropy - self._target_entropy)
+
+    def own_losses(self, batch: Batch) -> dict[str, Loss]:
+        return {"critic": self.critic_loss(batch)[0]}
+
+    def _for_critic(self, state: Embedding) -> tf.Tensor:
+        return getattr(state, self._critic_input)
+
+    def _embedding(self, batch: Batch) -> Embedding:
+        """The views that the critics and the actor learn from, one below the other."""
+        views = [batch.embedding(view=view) for view in range(self._views)]
+        return Embedding(*(tf.concat(parts, 0) for parts in zip(*views, strict=True)))
 
     def _learn(self, batch: Batch, count: tf.Tensor) -> dict[str, tf.Tensor]:
-        with tf.GradientTape() as tape:
+        with tf.GradientTape(persistent=True) as tape:
             critic_loss, q = self.critic_loss(batch)
-            loss, scalars = total({"critic": critic_loss} | self.objective_losses(batch))
-        self.optimizers["adam"].minimize(tape, loss)
+            own, others = {"critic": critic_loss}, self.objective_losses(batch)
+            loss, scalars = total(own | others)
+            losses = {"adam": loss}
+            if self._separate_critic_adam:
+                losses = {"critic_adam": total(own)[0], "adam": total(others)[0]}
+        # Both gradients are taken before either step, so that each image is encoded once.
+        gradients = {
+            name: tape.gradient(loss, self.optimizers[name].weights)
+            for name, loss in losses.items()
+        }
+        for name, gradient in gradients.items():
+            self.optimizers[name].apply(gradient)
 
-        features, seed = tf.stop_gradient(self._features(batch)), batch.seed("action")
+        state, seed = self._embedding(batch), batch.seed("action")
         skipped = dict.fromkeys(["loss/actor", "sac/entropy"], tf.zeros([]))
-        actor = every(self._actor_period, count, lambda: self._learn_actor(features, seed), skipped)
+        actor = every(self._actor_period, count, lambda: self._learn_actor(state, seed), skipped)
         every(self._target_period, count, self._move_targets)
         # Skipped updates report zero, so this keeps the logged mean that of the actor's steps.
         scalars |= {name: value * self._actor_period for name, value in actor.items()}
         return scalars | {"sac/q": tf.reduce_mean(q), "sac/temperature": self.temperature.alpha}
 
-    def _learn_actor(self, features: tf.Tensor, seed: tf.Tensor) -> dict[str, tf.Tensor]:
-        with tf.GradientTape() as tape:
-            action, log_density = self._sample(features, seed)
-            q = self._combine(self.critic(features, action), 0)
-            alpha = self.temperature.alpha
-            loss = tf.reduce_mean(alpha * log_density - q)
+    def _learn_actor(self, state: Embedding, seed: tf.Tensor) -> dict[str, tf.Tensor]:
+        with tf.GradientTape(persistent=True) as tape:
+            loss, entropy = self.actor_loss(state, seed)
+            temperature_loss = self.temperature_loss(entropy)
         self.optimizers["actor_adam"].minimize(tape, loss)
-        entropy = -tf.reduce_mean(log_density)
-        # The gradient of α · (entropy - target) with respect to log α.
-        self.optimizers["temperature_adam"].apply([alpha * (entropy - self._target_entropy)])
+        self.optimizers["temperature_adam"].minimize(tape, temperature_loss)
         return {"loss/actor": loss, "sac/entropy": entropy}
 
     def _move_targets(self) -> None:
@@ -169,14 +212,15 @@ class SAC(Agent):
         mean, log_std = self.actor(embed(self.encoder, pixels, context).features)
         return squashed_sample(mean, log_std, noise)[0]
 
-    def _call_heads(self, batch: Batch) -> None:
-        self.critic_loss(batch)
-
     def _build_optimizers(self) -> None:
         self.target_critic.set_weights(self.critic.get_weights())
         shared, actor, temperature = self._learning_rates
         weights = self.encoder.trainable_variables + self.critic.trainable_variables
-        self.optimizers = {
+        self.optimizers = {}
+        if self._separate_critic_adam:
+            self.optimizers["critic_adam"] = Adam(weights, shared)
+            weights = self.encoder.trainable_variables
+        self.optimizers |= {
             "adam": Adam(weights + self.objective_weights, shared),
             "actor_adam": Adam(self.actor.trainable_variables, actor),
             "temperature_adam": Adam(self.temperature.trainable_variables, temperature, 0.5),

@@ -27,6 +27,15 @@ def latent_spread(latent: tf.Tensor) -> tf.Tensor:
     return tf.sqrt(tf.reduce_mean(tf.math.reduce_variance(latent, 0)))
 
 
+def relative_error(predicted: tf.Tensor, observed: tf.Tensor) -> tf.Tensor:
+    """The mean squared error of [batch, dim], over the variance of `observed` across the batch.
+
+    Always predicting the batch's mean scores 1. A constant `observed` has no variance, and gives 0.
+    """
+    error = tf.reduce_mean(tf.square(predicted - observed))
+    return tf.math.divide_no_nan(error, tf.square(latent_spread(observed)))
+
+
 def denoising_factor(latent: tf.Tensor, alternate_latent: tf.Tensor) -> tf.Tensor:
     """(N - P) / (N + P), after Luo et al. 2025, from two views [batch, dim] of the same states.
 

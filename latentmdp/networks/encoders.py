@@ -1,5 +1,6 @@
 """The embedding φ, from pixels and a context to a latent state."""
 
+import functools
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
@@ -9,7 +10,8 @@ import tensorflow as tf
 
 from latentmdp.core.norms import flatten
 from latentmdp.errors import UserError
-from latentmdp.networks import images
+from latentmdp.networks import images, initializers
+from latentmdp.networks.initializers import Initializer
 from latentmdp.networks.mlp import Activation, Dense
 from latentmdp.ranges import Size, Weight
 
@@ -17,7 +19,7 @@ Convolution = tuple[Size, Size, Size]  # filters, kernel, stride
 
 
 class Embedding(NamedTuple):
-    """What an encoder returns. The two are the same unless the encoder has a trunk."""
+    """What an encoder returns. The two may be the same tensor."""
 
     features: tf.Tensor  # The agent's input.
     latent: tf.Tensor  # The objectives' input.
@@ -55,6 +57,9 @@ class Encoder(keras.layers.Layer):
         context_to_agent: Joins the context to the agent's features instead, so that the latent
             depends on the pixels alone.
         bfloat16: Runs the convolutions in it, for a GPU. Weights and all else stay in float32.
+        initializer: How the weights start: 'glorot', or 'orthogonal' as in DBC's code.
+        raw_features: Gives the agent the convolutions' own output, with the context, as its
+            features. DBC's actor puts a layer of its own on that; see `SAC.actor_projection`.
     """
 
     def __init__(
@@ -70,21 +75,29 @@ class Encoder(keras.layers.Layer):
         pixel_range: tuple[float, float] = (0.0, 1.0),
         context_to_agent: bool = False,
         bfloat16: bool = False,
+        initializer: Initializer = "glorot",
+        raw_features: bool = False,
     ) -> None:
         super().__init__(name="encoder")
         self.context_scale, self.pixel_range = context_scale, pixel_range
-        self.context_to_agent = context_to_agent
+        self.context_to_agent, self.raw_features = context_to_agent, raw_features
+        dense = functools.partial(Dense, initializer=initializer)
         self.patch_size = patch[1] if patch else None
-        self.patch = Dense(patch[0], "patch", "relu") if patch else None
+        self.patch = dense(patch[0], "patch", "relu") if patch else None
         dtype = "mixed_bfloat16" if bfloat16 else None
         self.convolutions = [
             keras.layers.Conv2D(
-                *sizes, padding, activation="relu", dtype=dtype, name=f"conv{index}"
+                *sizes,
+                padding,
+                activation="relu",
+                kernel_initializer=initializers.convolution(initializer),
+                dtype=dtype,
+                name=f"conv{index}",
             )
             for index, sizes in enumerate(convolutions)
         ]
-        self.trunk = Dense(trunk, "trunk", "elu", layer_norm=True) if trunk else None
-        self.head = Dense(latent_size, "latent", activation, layer_norm) if latent_size else None
+        self.trunk = dense(trunk, "trunk", "elu", layer_norm=True) if trunk else None
+        self.head = dense(latent_size, "latent", activation, layer_norm) if latent_size else None
 
     def build(self, pixels_shape: Sequence[int], context_shape: Sequence[int]) -> None:
         height, width = pixels_shape[2:4]
@@ -112,10 +125,9 @@ class Encoder(keras.layers.Layer):
         x, context = tf.cast(x, tf.float32), self.context_scale * context
         if self.trunk or self.head:
             x = flatten(x) if self.context_to_agent else tf.concat([flatten(x), context], -1)
-        if self.trunk:
-            x = self.trunk(x)
-        latent = self.head(x) if self.head else x
-        features = x if self.trunk else latent
+        trunk = self.trunk(x) if self.trunk else x
+        latent = self.head(trunk) if self.head else trunk
+        features = x if self.raw_features else trunk if self.trunk else latent
         if self.context_to_agent:
             features = tf.concat([flatten(features), context], -1)
         return Embedding(features, latent)

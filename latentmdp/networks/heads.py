@@ -6,13 +6,14 @@ import keras
 import tensorflow as tf
 
 from latentmdp.core.norms import flatten
+from latentmdp.networks.initializers import Initializer
 from latentmdp.networks.mlp import MLP, Dense
 
 
-def _bottleneck(units: int | None) -> keras.layers.Layer:
+def _bottleneck(units: int | None, initializer: Initializer) -> keras.layers.Layer:
     if units is None:
         return keras.layers.Identity(name="bottleneck")
-    return Dense(units, "bottleneck", "tanh", layer_norm=True)
+    return Dense(units, "bottleneck", "tanh", layer_norm=True, initializer=initializer)
 
 
 class Actor(keras.layers.Layer):
@@ -24,13 +25,22 @@ class Actor(keras.layers.Layer):
         bottleneck: int | None,
         actions: int,
         log_std_range: tuple[float, float],
+        projection: int | None = None,
+        initializer: Initializer = "glorot",
     ) -> None:
         super().__init__(name="actor")
-        self.bottleneck, self.mlp = _bottleneck(bottleneck), MLP(hidden, 2 * actions)
+        self.projection = (
+            Dense(projection, "projection", layer_norm=True, initializer=initializer)
+            if projection
+            else None
+        )
+        self.bottleneck = _bottleneck(bottleneck, initializer)
+        self.mlp = MLP(hidden, 2 * actions, initializer=initializer)
         self.log_std_range = log_std_range
 
     def call(self, features: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        mean, raw = tf.split(self.mlp(self.bottleneck(flatten(features))), 2, -1)
+        x = self.projection(flatten(features)) if self.projection else flatten(features)
+        mean, raw = tf.split(self.mlp(self.bottleneck(x)), 2, -1)
         low, high = self.log_std_range
         return mean, low + (high - low) * (tf.tanh(raw) + 1) / 2
 
@@ -38,10 +48,16 @@ class Actor(keras.layers.Layer):
 class TwinCritic(keras.layers.Layer):
     """Maps (features, action) to two Q values, as [2, batch]."""
 
-    def __init__(self, hidden: Sequence[int], bottleneck: int | None, layer_norm: bool) -> None:
+    def __init__(
+        self,
+        hidden: Sequence[int],
+        bottleneck: int | None,
+        layer_norm: bool,
+        initializer: Initializer = "glorot",
+    ) -> None:
         super().__init__(name="critic")
-        self.bottleneck = _bottleneck(bottleneck)
-        self.mlp = MLP(hidden, 1, layer_norm=layer_norm, members=2)
+        self.bottleneck = _bottleneck(bottleneck, initializer)
+        self.mlp = MLP(hidden, 1, layer_norm=layer_norm, members=2, initializer=initializer)
 
     def call(self, features: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
         return self.mlp(tf.concat([self.bottleneck(flatten(features)), action], -1))[..., 0]

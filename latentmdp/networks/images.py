@@ -6,8 +6,10 @@ so they are compiled with it even where the convolutions are not.
 
 import tensorflow as tf
 
+from latentmdp.networks import kernels
 
-@tf.function(jit_compile=True, autograph=False)
+
+@kernels.compiled
 def shift(pixels: tf.Tensor, offsets: tf.Tensor) -> tf.Tensor:
     """Moves each stack by its `offsets` [2, batch] of rows and columns, repeating the edge."""
     for axis in (2, 3):
@@ -17,7 +19,7 @@ def shift(pixels: tf.Tensor, offsets: tf.Tensor) -> tf.Tensor:
     return pixels
 
 
-@tf.function(jit_compile=True, autograph=False)
+@kernels.compiled
 def warp(pixels: tf.Tensor, squeeze: tf.Tensor, shear: tf.Tensor, offsets: tf.Tensor) -> tf.Tensor:
     """As `shift`, but the column x from the centre reads `squeeze` · x, and `shear` · x rows lower.
 
@@ -33,13 +35,13 @@ def warp(pixels: tf.Tensor, squeeze: tf.Tensor, shear: tf.Tensor, offsets: tf.Te
     return tf.gather(flat, tf.cast(row * width + column, tf.int32), axis=2, batch_dims=1)
 
 
-@tf.function(jit_compile=True, autograph=False)
+@kernels.compiled
 def join_frames(pixels: tf.Tensor) -> tf.Tensor:
     """[batch, height, width, frames · channels], oldest frame first."""
     return tf.concat(tf.unstack(pixels, axis=1), -1)
 
 
-@tf.function(jit_compile=True, autograph=False)
+@kernels.compiled
 def patches(pixels: tf.Tensor, size: int) -> tf.Tensor:
     """[batch, rows, columns, frames · size · size · channels] of patches that do not overlap."""
     _, frames, height, width, channels = pixels.shape

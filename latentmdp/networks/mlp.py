@@ -7,6 +7,8 @@ import keras
 import tensorflow as tf
 
 from latentmdp.core.norms import flatten
+from latentmdp.networks import initializers
+from latentmdp.networks.initializers import Initializer
 
 Activation = Literal["relu", "elu", "silu", "tanh", "sigmoid", "linear"]
 
@@ -31,18 +33,18 @@ class Dense(keras.layers.Layer):
         activation: Activation = "linear",
         layer_norm: bool = False,
         members: int | None = None,
+        initializer: Initializer = "glorot",
     ) -> None:
         super().__init__(name=name)
+        self.initializer = initializer
         self.units, self.layer_norm, self.members = units, layer_norm, members
         self.activation = keras.activations.get(activation)
 
     def build(self, shape: Sequence[int]) -> None:
         stack = (self.members,) if self.members else ()
         row = (*stack, 1, self.units) if self.members else (self.units,)
-        # Glorot's limit for one member. Keras would count the members into the fans.
-        limit = (6 / (shape[-1] + self.units)) ** 0.5
-        uniform = keras.initializers.RandomUniform(-limit, limit)
-        self.kernel = self.add_weight((*stack, shape[-1], self.units), uniform, name="kernel")
+        start = initializers.dense(self.initializer, shape[-1], self.units)
+        self.kernel = self.add_weight((*stack, shape[-1], self.units), start, name="kernel")
         self.bias = self.add_weight(row, "zeros", name="bias")
         if self.layer_norm:
             self.gain = self.add_weight(row, "ones", name="gain")
@@ -66,12 +68,13 @@ class MLP(keras.layers.Layer):
         name: str = "mlp",
         layer_norm: bool = False,
         members: int | None = None,
+        initializer: Initializer = "glorot",
     ) -> None:
         super().__init__(name=name)
         self.stack = [
-            Dense(units, f"hidden{index}", "relu", layer_norm, members)
+            Dense(units, f"hidden{index}", "relu", layer_norm, members, initializer)
             for index, units in enumerate(hidden)
-        ] + [Dense(outputs, "output", members=members)]
+        ] + [Dense(outputs, "output", members=members, initializer=initializer)]
 
     def call(self, x: tf.Tensor, frozen: bool = False) -> tf.Tensor:
         for layer in self.stack:

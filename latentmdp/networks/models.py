@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from latentmdp.errors import UserError
+from latentmdp.networks import kernels
 from latentmdp.networks.mlp import ActionMLP, Activation
 from latentmdp.ranges import Positive, Size
 
@@ -141,7 +142,7 @@ def check_actions(model: Transition | RewardModel, discrete: bool) -> None:
         raise UserError("A model with one prediction per action needs discrete actions.")
 
 
-@tf.function(jit_compile=True, autograph=False)
+@kernels.compiled
 def _neighborhoods(x: tf.Tensor, size: int) -> tf.Tensor:
     """[batch, positions, size² · channels]. Without XLA, the gradient is very slow."""
     _, height, width, channels = x.shape

@@ -105,12 +105,18 @@ class DeepMDP(Objective):
         }
 
     def diagnostics(self, batch: Batch) -> dict[str, tf.Tensor]:
-        return {
+        scalars = {
             f"lipschitz/{name}": tf.reduce_max(
                 lipschitz.spectral_norm(function, latent, batch.seed(name))
             )
             for name, (function, latent) in self._smooth_functions(batch, 0).items()
         }
+        if self.transition:
+            now, observed = (flatten(batch.latent(step)) for step in (0, 1))
+            predicted = tf.reduce_mean(self.predict(batch).mean, 0)
+            scalars["model/error_at_1"] = latent_losses.relative_error(predicted, observed)
+            scalars["model/no_change_error_at_1"] = latent_losses.relative_error(now, observed)
+        return scalars
 
     def _terms(self, batch: Batch, view: int) -> dict[str, tf.Tensor]:
         terms = {}

@@ -54,6 +54,7 @@ class Ring:
 
     def restore(self, start: int, rows: Mapping[str, np.ndarray]) -> None:
         """Writes back one of `spans`' pieces. They must come oldest first."""
+        self.stop = start + len(next(iter(rows.values())))
         for name, column in self._columns.items():
-            column[(start + np.arange(len(rows[name]))) % self.size] = rows[name]
-            self.stop = start + len(rows[name])
+            # Runs of version 0.2 stored no pose, unless they rendered their contexts afresh.
+            column[np.arange(start, self.stop) % self.size] = rows.get(name, np.nan)

@@ -46,6 +46,9 @@ class Experience(Protocol):
 
     def sample(self, rng: np.random.Generator, size: int, needs: Needs) -> Window: ...
 
+    def probe(self, rng: np.random.Generator) -> dict[str, float]:
+        """How well the latent tells what the source knows of its states, by logged name."""
+
     def evaluate(self, frames: int, cancelled: Callable[[], bool]) -> Evaluation | None:
         """None if it was cancelled. `frames` seeds it. It does not change what is learned."""
 

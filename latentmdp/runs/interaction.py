@@ -11,6 +11,7 @@ import numpy as np
 
 from latentmdp import seeds
 from latentmdp.agents.base import Agent
+from latentmdp.analysis.linear_probes import held_out_r2
 from latentmdp.envs import slots
 from latentmdp.envs.pool import Pool
 from latentmdp.errors import UserError
@@ -21,6 +22,10 @@ from latentmdp.runs.evaluation import Evaluator
 from latentmdp.runs.experience import Evaluation
 from latentmdp.runs.settings import Settings
 from latentmdp.spec import Needs, Window
+
+# The probes read this many batches of this size. They score every fourth stretch of ticks, since
+# neighbouring steps are too alike for one of them to test a fit to the other.
+_PROBE_BATCHES, _PROBE_ROWS, _PROBE_STRETCH = 16, 64, 50
 
 log = logging.getLogger(__name__)
 
@@ -65,6 +70,7 @@ class Interaction:
                 f"train.replay_capacity must be at least {least * streams} to hold a window from "
                 f"each environment, not {settings.replay_capacity}."
             )
+        self._has_pose = "pose" in row
         self._run_ticks = math.ceil(settings.num_frames / self._repeat / streams) + 1
         self._no_action = np.array(0) if spec.discrete else np.zeros(spec.actions, np.float32)
         example = self._tick([row] * streams, [self._no_action] * streams)
@@ -138,6 +144,22 @@ class Interaction:
             self._render_second_view(window, draw, rng, needs)
         return window
 
+    def probe(self, rng: np.random.Generator) -> dict[str, float]:
+        if not self._has_pose:
+            return {}
+        draws = [self._sampler.draw(rng, _PROBE_ROWS, Needs()) for _ in range(_PROBE_BATCHES)]
+        latent = np.concatenate(
+            [self._agent.latents(self._sampler.read(d, Needs())) for d in draws]
+        )
+        tick, stream, _ = map(np.concatenate, zip(*draws, strict=True))
+        held_out, scores = tick // _PROBE_STRETCH % 4 == 0, {}
+        for name, ticks in (("pose", tick), ("reward", tick + 1)):
+            target = self.ring.read(name, ticks, stream).reshape(len(tick), -1)
+            known = np.isfinite(target).all(1) & np.isfinite(latent).all(1)
+            if (score := held_out_r2(latent[known], target[known], held_out[known])) is not None:
+                scores[f"probe/{name}_r2"] = score
+        return scores
+
     def evaluate(self, frames: int, cancelled: Callable[[], bool]) -> Evaluation | None:
         return self._evaluator.run(frames, cancelled)
 
@@ -181,7 +203,7 @@ class Interaction:
 
     def _tick(self, rows: list[slots.Row], actions: Any) -> dict[str, np.ndarray]:
         kept = ["pixels", "context", "reward", "terminal", "last"]
-        kept += ["pose"] if self._settings.fresh_contexts else []
+        kept += ["pose"] if "pose" in rows[0] else []
         return {name: np.stack([row[name] for row in rows]) for name in kept} | {
             "action": np.array(actions, self._no_action.dtype),
             "episode": np.array([episode.number for episode in self._episodes], np.int32),

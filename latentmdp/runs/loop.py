@@ -19,6 +19,7 @@ from latentmdp.runs import files
 from latentmdp.runs.batches import Batches
 from latentmdp.runs.checkpoints import Checkpoint, Checkpoints
 from latentmdp.runs.experiment import Experiment
+from latentmdp.runs.health import Health
 from latentmdp.runs.metrics import MetricsLog
 from latentmdp.runs.overlap import Overlap
 from latentmdp.runs.profiler import Profiler
@@ -64,6 +65,7 @@ class Loop:
         self._timed = Stopwatch(self.frames)
         self.metrics = MetricsLog(folder, keep=state.get("lines", 0))
         self._lines_drawn: int | None = None
+        self._health = Health(self._agent.losses_apart)
 
     @property
     def frames(self) -> int:
@@ -117,6 +119,8 @@ class Loop:
             self._experience.start_tick()
         self._read_losses()
         while self.updates < self._experience.updates_due:
+            if not self.updates:
+                self._measure_untrained()
             with self._timed("sample"):
                 window = self._batches.take(self.updates)
             with self._timed("update"):
@@ -142,6 +146,15 @@ class Loop:
             for frames, losses in unread:
                 self._tally.add(_finite({k: float(v.numpy()) for k, v in losses.items()}, frames))
 
+    def _measure_untrained(self) -> None:
+        """Notes the encoder's figures before its first update, for later ones to be judged by."""
+        rng = seeds.generator(self._settings.seed, "untrained")
+        with self._timed("diagnose"):
+            window = self._experience.sample(rng, self._settings.batch_size, Needs())
+            spread = np.sqrt(self._agent.latents(window).var(0).mean())
+            scalars = {"latent/spread": spread} | self._experience.probe(rng)
+        self._tally.add({f"untrained/{name.partition('/')[2]}": x for name, x in scalars.items()})
+
     def _log(self) -> None:
         self._read_losses()
         scalars = self._tally.take()
@@ -151,9 +164,11 @@ class Loop:
             with self._timed("diagnose"):
                 window = self._experience.sample(rng, self._settings.batch_size, needs)
                 scalars |= _finite(self._agent.diagnose(window, self.frames), self.frames)
+                scalars |= self._experience.probe(rng)
         scalars |= self._timed.take(self.frames)
         scalars["perf/memory_bytes"] = psutil.Process().memory_info().rss
         self.metrics.write(self.frames, scalars | {"updates": self.updates})
+        self._health.check(self.metrics.lines)
         self._last["log"] = self.frames
         if not self._settings.eval_episodes and self._due("eval", self._settings.eval_every):
             self._draw_curve()

@@ -73,6 +73,9 @@ class UniformSamples:
             partner=partners(np.zeros(size, int)),
         )
 
+    def probe(self, rng: np.random.Generator) -> dict[str, float]:
+        return {}
+
     def evaluate(self, frames: int, cancelled: Callable[[], bool]) -> Evaluation | None:
         return Evaluation(self._probes.measure(seeds.generator(self._settings.seed, "probes")))
 

@@ -1,0 +1,37 @@
+"""Small functions that XLA compiles on their own, even when the graph around them is plain."""
+
+import contextlib
+import contextvars
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import tensorflow as tf
+
+_PLAIN = contextvars.ContextVar("plain", default=False)
+
+
+def compiled(function: Callable[..., tf.Tensor]) -> Callable[..., tf.Tensor]:
+    """Compiles `function` with XLA, unless XLA is already compiling its caller.
+
+    The gradient of a nested compiled function passes shapes around as tensors. To know those, XLA
+    would take the caller's batch and weights as constants, and compile again at every update.
+    """
+    alone = tf.function(function, jit_compile=True, autograph=False)
+
+    @functools.wraps(function)
+    def call(*arguments: Any) -> tf.Tensor:
+        inline = _PLAIN.get() or tf.__internal__.get_enclosing_xla_context() is not None
+        return (function if inline else alone)(*arguments)
+
+    return call
+
+
+@contextlib.contextmanager
+def without_xla() -> Iterator[None]:
+    """Graphs that are traced inside this block hold plain operations only."""
+    token = _PLAIN.set(True)
+    try:
+        yield
+    finally:
+        _PLAIN.reset(token)
