@@ -1,6 +1,7 @@
 """The machine under a run: its device, its threads and its free memory."""
 
 import contextlib
+import logging
 import math
 from pathlib import Path
 
@@ -10,30 +11,45 @@ import tensorflow as tf
 from latentmdp.errors import UserError
 from latentmdp.spec import Needs, Spec
 
-# For each version of control groups: its mount, and its names for the limit, use and file cache.
+MOST_BYTES = 4000e9  # For one run. The largest of the papers' runs takes about 15 GB.
+
+# For each version of control groups: its mount, its names for the limit and the use, and what
+# begins the names of its statistics.
 _CGROUPS = {
-    "": ("sys/fs/cgroup", "memory.max", "memory.current", "inactive_file"),
-    "memory": (
-        "sys/fs/cgroup/memory",
-        "memory.limit_in_bytes",
-        "memory.usage_in_bytes",
-        "total_inactive_file",
-    ),
+    "": ("sys/fs/cgroup", "memory.max", "memory.current", ""),
+    "memory": ("sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
 }
+
+log = logging.getLogger(__name__)
 
 
 def choose_device(threads: int) -> tuple[str, bool]:
-    """Configures TensorFlow before its first operation. Returns a name, and whether it is a GPU."""
+    """Returns the device's name, and whether it is a GPU.
+
+    TensorFlow's threads and its use of a GPU's memory are fixed by its first operation. If that
+    has run already, for another run or in the user's own program, they stay as they are.
+    """
     if threads:
-        tf.config.threading.set_intra_op_parallelism_threads(threads)
-        tf.config.threading.set_inter_op_parallelism_threads(1)
-    gpus = tf.config.list_physical_devices("GPU")
+        with contextlib.suppress(RuntimeError):
+            tf.config.threading.set_intra_op_parallelism_threads(threads)
+            tf.config.threading.set_inter_op_parallelism_threads(1)
+    in_use = tf.config.threading.get_intra_op_parallelism_threads()
+    cores = f"{in_use} thread{'s' * (in_use > 1)}" if in_use else "all cores"
+    if threads and threads != in_use:
+        log.warning(
+            "train.threads = %d has no effect: TensorFlow has already started, on %s.",
+            threads,
+            cores,
+        )
+    gpus = tf.config.get_visible_devices("GPU")
     for gpu in gpus:
-        tf.config.experimental.set_memory_growth(gpu, True)
+        # The ValueError is for a GPU whose memory the user has limited or divided.
+        with contextlib.suppress(RuntimeError, ValueError):
+            tf.config.experimental.set_memory_growth(gpu, True)
     if gpus:
         details = tf.config.experimental.get_device_details(gpus[0])
         return f"GPU ({details.get('device_name', gpus[0].name)})", True
-    return f"CPU ({f'{threads} thread' + 's' * (threads > 1) if threads else 'all cores'})", False
+    return f"CPU ({cores})", False
 
 
 def batch_bytes(size: int, spec: Spec, needs: Needs, on_gpu: bool, prefetch: int = 0) -> int:
@@ -48,12 +64,12 @@ def batch_bytes(size: int, spec: Spec, needs: Needs, on_gpu: bool, prefetch: int
 def check_memory(replay: int, batch: int) -> None:
     """Refuses a run that would be killed for memory hours from now."""
     free = free_memory()
-    if replay + batch > free:
-        raise UserError(
-            f"This run needs {replay / 1e9:.1f} GB for replay and about {batch / 1e9:.1f} GB for "
-            f"a batch, but {free / 1e9:.1f} GB is free. Lower "
-            f"{'train.replay_capacity' if replay > batch else 'train.batch_size'}."
-        )
+    _check_fits(replay, batch, free, f"{free / 1e9:,.1f} GB is free")
+
+
+def check_possible(replay: int, batch: int) -> None:
+    """Refuses a run that is too large for any machine, before it is known which one it gets."""
+    _check_fits(replay, batch, MOST_BYTES, f"the limit for a run is {MOST_BYTES / 1e9:,.0f} GB")
 
 
 def free_memory(root: Path = Path("/")) -> int:
@@ -64,11 +80,30 @@ def free_memory(root: Path = Path("/")) -> int:
         _, controller, group = line.split(":", 2)
         if controller not in _CGROUPS:
             continue
-        mount, limit, used, cache = _CGROUPS[controller]
+        mount, limit, used, prefix = _CGROUPS[controller]
         own = Path(group.lstrip("/"))
         for folder in (root / mount / level for level in (own, *own.parents)):
             with contextlib.suppress(OSError, ValueError):  # No such level, or a limit of 'max'.
                 room = int((folder / limit).read_text()) - int((folder / used).read_text())
                 stat = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
-                free.append(room + int(stat.get(cache, 0)))
+                # The kernel gives up cached files for room, however lately they were read.
+                cache = (stat.get(f"{prefix}{kind}_file", 0) for kind in ("active", "inactive"))
+                free.append(room + sum(map(int, cache)))
     return min(free)
+
+
+def _check_fits(replay: int, batch: int, room: float, limit: str) -> None:
+    if replay + batch <= room:
+        return
+    images = "the size of the images (such as ControlEnv.image_size)"
+    if min(replay, batch) > room:
+        advice = (
+            f"Neither would fit alone. Lower {images}, "
+            "or else both train.replay_capacity and train.batch_size."
+        )
+    else:
+        advice = f"Lower train.{'replay_capacity' if replay > batch else 'batch_size'} or {images}."
+    raise UserError(
+        f"This run needs {replay / 1e9:,.1f} GB for replay and about {batch / 1e9:,.1f} GB for a "
+        f"batch, but {limit}. {advice}"
+    )

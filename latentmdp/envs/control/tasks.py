@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from latentmdp.envs.control import renderer
 from latentmdp.errors import RunError, UserError, suggest
 
 _EGL_PACKAGES = "libegl1 libgl1 libopengl0 libegl-mesa0 libgl1-mesa-dri"
@@ -11,7 +12,8 @@ _EGL_PACKAGES = "libegl1 libgl1 libopengl0 libegl-mesa0 libgl1-mesa-dri"
 def _suite() -> Any:
     """Imports the suite on first use: it opens a GL display, which other runs do not need."""
     try:
-        from dm_control import suite
+        with renderer.on_own_gpu():
+            from dm_control import suite
     except (ImportError, AttributeError) as error:  # PyOpenGL raises the latter without libEGL.
         raise RunError(
             f"MuJoCo cannot render here ({error}). On Debian or Ubuntu, run: "
