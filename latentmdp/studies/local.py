@@ -13,7 +13,7 @@ from typing import NamedTuple
 import submitit
 import tensorflow as tf
 
-from latentmdp.runs import lifecycle, machine
+from latentmdp.runs import gpus, lifecycle, machine
 from latentmdp.studies.plan import Plan, Run
 from latentmdp.studies.worker import Worker
 
@@ -36,7 +36,8 @@ class Capacity:
 
     def place(self, run: Run, running: Sequence[Started]) -> str | None:
         """The GPU on which the run can start now, '' for the CPU, or None if it has to wait."""
-        memory = run.memory_bytes + sum(other.run.memory_bytes for other in running)
+        together = [run, *(other.run for other in running)]
+        memory = sum(x.memory_bytes + x.cuda_bytes * bool(self.gpus) for x in together)
         # Alone, a run starts whatever the estimate: it makes a closer check of its own.
         if running and (len(running) >= self.runs or memory > self.memory_bytes):
             return None
@@ -49,6 +50,8 @@ class Capacity:
 def capacity(plan: Plan) -> Capacity:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     runs = max((cores or 1) // plan.cpus, 1)
+    if plan.local.runs_per_gpu:
+        gpus.warn_if_unused()
     count = len(tf.config.list_physical_devices("GPU"))
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     devices = visible.split(",")[:count] if visible else list(map(str, range(count)))
@@ -76,6 +79,9 @@ def run_all(runs: Sequence[Run], limits: Capacity, root: Path) -> int | None:
                 if started.handle.done():
                     running.remove(started)
                     job = started.run.job
+                    if not (signals or job.file(".state").exists()):
+                        with job.claimed() as note:
+                            note("failed\nIts process ended before the run began.")
                     log.info("%s: %s", job.name, " ".join(job.status()).strip())
                 elif signals:
                     os.kill(int(started.handle.job_id), signal.SIGTERM)
@@ -83,12 +89,14 @@ def run_all(runs: Sequence[Run], limits: Capacity, root: Path) -> int | None:
 
 
 def _start(executor: submitit.LocalExecutor, run: Run, gpu: str, root: Path) -> Started:
-    # On Ctrl-C, submitit's controller would kill its run before it has saved. It inherits this.
-    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # Ctrl-C or a closed terminal would end submitit's controller before its run has saved. The
+    # controller inherits this, and `run_all` stops the run with SIGTERM.
+    handlers = {x: signal.signal(x, signal.SIG_IGN) for x in (signal.SIGINT, signal.SIGHUP)}
     try:
-        handle = executor.submit(Worker(run.job, run.import_folders, gpu))
+        handle = executor.submit(Worker(run.job, run.import_folders, gpu, needs_gpu=bool(gpu)))
     finally:
-        signal.signal(signal.SIGINT, handler)
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
     run.job.log = str(handle.paths.stdout.relative_to(root))
     run.job.save()
     log.info("%s: started, with its log in %s", run.job.name, handle.paths.stdout)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import gin
 
 from latentmdp.errors import UserError
-from latentmdp.runs import config, gin_files, lifecycle
+from latentmdp.runs import config, gin_files, gpus, lifecycle, machine
 from latentmdp.runs.experiment import Experiment
 from latentmdp.runs.gin_files import Binding, Import
 from latentmdp.studies.jobs import Job
@@ -30,6 +30,7 @@ class Run(NamedTuple):
     settings: str  # All of them, so that editing a config does not change a run that is waiting.
     import_folders: list[str]
     memory_bytes: float
+    cuda_bytes: float = 0  # What it takes of the host's memory besides, if it is given a GPU.
 
 
 class Plan(NamedTuple):
@@ -82,14 +83,14 @@ def make(files: Sequence[str | Path], parameters: Sequence[str], root: Path) -> 
     config.refuse_unused(b for b in cells[0][1].unused if all(b in c.unused for _, c in cells))
     _check_distinct("Study.tasks", (f"{cell.task} for {method}" for method, cell in cells))
 
-    runs = []
+    runs, cuda_bytes = [], 0 if study.memory_gb else gpus.HOST_BYTES
     for seed in study.seeds:
         for method, cell in cells:
             name = f"{_folder_name(method)}/{_folder_name(cell.task)}/seed{seed}"
             job = Job(root, name, method, cell.task, seed, cell.frames)
             settings = f"{cell.settings}\ntrain.seed = {seed}\n"
             lifecycle.check_folder(job.folder, settings)
-            runs.append(Run(job, settings, cell.import_folders, cell.memory_bytes))
+            runs.append(Run(job, settings, cell.import_folders, cell.memory_bytes, cuda_bytes))
     return Plan(runs, study.cpus, local, slurm)
 
 
@@ -123,6 +124,7 @@ def _check(study: Study, statements: Statements, task: str) -> _Cell:
         settings = experiment.settings
         workers = min(settings.num_workers, study.cpus - 1)
         threads = min(settings.threads or study.cpus, study.cpus)
+        machine.check_possible(*experiment.memory_bytes())
         estimate = sum(experiment.memory_bytes()) + _LEARNER_BYTES + workers * _WORKER_BYTES
         limits = f"\ntrain.num_workers = {workers}\ntrain.threads = {threads}"
         return _Cell(

@@ -19,13 +19,14 @@ class Worker(submitit.helpers.Checkpointable):
     job: Job
     import_folders: list[str]
     gpu: str | None = None  # None leaves the choice to the scheduler.
+    needs_gpu: bool = False
 
     def __call__(self) -> None:
         if self.gpu is not None:
             os.environ["CUDA_VISIBLE_DEVICES"] = self.gpu
         sys.path += self.import_folders
         # submitit ignores it. Until the run takes over the signal, there is nothing to save.
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        signal.signal(signal.SIGTERM, _interrupt)
         code = cli.run(self._train)
         if code == 128 + signal.SIGUSR2:  # Slurm's warning. submitit's handler requeues the job.
             signal.raise_signal(signal.SIGUSR2)
@@ -35,10 +36,7 @@ class Worker(submitit.helpers.Checkpointable):
     def _train(self) -> None:
         with self.job.claimed() as note:
             try:
-                cli.load_tensorflow()
-                from latentmdp.runs import launch
-
-                launch.train([self.job.file(".gin")], root_dir=self.job.folder.path)
+                self._launch()
             except (StoppedError, KeyboardInterrupt, SystemExit):
                 note("stopped")
                 raise
@@ -46,3 +44,19 @@ class Worker(submitit.helpers.Checkpointable):
                 note(f"failed\n{cli.message(error) or type(error).__name__}")
                 raise
             note("finished")
+
+    def _launch(self) -> None:
+        try:
+            cli.load_tensorflow()
+            from latentmdp.runs import gpus, launch
+
+            if self.needs_gpu:
+                gpus.require()
+            launch.train([self.job.file(".gin")], root_dir=self.job.folder.path)
+        finally:  # A sweep repeats its SIGTERM, which must not cut short the noting of the state.
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
+
+
+def _interrupt(number: int, _: object) -> None:
+    signal.signal(number, signal.SIG_IGN)
+    raise KeyboardInterrupt
