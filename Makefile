@@ -1,4 +1,7 @@
-PYTHON ?= python3
+# Without PYTHON=..., it is the first of python3, python3.12 and python3.11 that latentmdp supports.
+PYTHON ?=
+# CUDA's libraries take 3 GB, so they come only where there is an NVIDIA card, or with CUDA=1.
+CUDA ?= $(shell nvidia-smi --list-gpus 2>/dev/null | grep -q '^GPU' && echo 1)
 BIN := .venv/bin
 TRAIN := $(BIN)/python -m latentmdp.train
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --editable .
@@ -6,24 +9,29 @@ LOCK := $(BIN)/uv pip compile pyproject.toml --python-version=3.11 --no-header -
 
 .PHONY: install demo donut test test-core test-tf-agents bench results lint lock
 
-install: .venv/installed
+install: .venv/installed $(if $(filter 1,$(CUDA)),.venv/cuda-installed)
 	@tools/system-packages egl
 
 .venv/installed: requirements.lock pyproject.toml setup.py
-	@tools/system-packages venv $(PYTHON)
-	$(PYTHON) -m venv .venv
+	@command -v python3 >/dev/null || tools/system-packages venv python3
+	python=$$(tools/find-python $(PYTHON)) && tools/system-packages venv "$$python" && \
+		"$$python" -m venv .venv
 	$(BIN)/python -m pip install --quiet uv
 	$(INSTALL) --python=.venv --requirement=requirements.lock
 	touch $@
 
+.venv/cuda-installed: requirements-cuda.lock .venv/installed
+	$(INSTALL) --python=.venv --requirement=$<
+	touch $@
+
 # TF-Agents pins versions that mypy cannot work with, so it has an environment of its own.
 .venv/tf-agents/installed: requirements-tf-agents.lock .venv/installed
-	$(PYTHON) -m venv --without-pip .venv/tf-agents
+	$(BIN)/python -m venv --without-pip .venv/tf-agents
 	$(INSTALL) --python=.venv/tf-agents --requirement=$<
 	touch $@
 
 .venv/dopamine/installed: benchmarks/peers/dopamine.in .venv/installed
-	$(PYTHON) -m venv --without-pip .venv/dopamine
+	$(BIN)/python -m venv --without-pip .venv/dopamine
 	$(BIN)/uv pip install --quiet --compile-bytecode --python=.venv/dopamine --requirement=$<
 	touch $@
 
@@ -63,4 +71,5 @@ lint: install
 
 lock: install
 	$(LOCK) --extra=dev --universal --output-file=requirements.lock
+	$(LOCK) --extra=cuda --universal --constraint=requirements.lock --output-file=requirements-cuda.lock
 	$(LOCK) --extra=tf-agents --extra=test --output-file=requirements-tf-agents.lock
