@@ -12,6 +12,7 @@ from typing import Any
 
 from tqdm.contrib.logging import logging_redirect_tqdm
 
+from latentmdp import stops
 from latentmdp.errors import RunError, StoppedError, UserError
 
 
@@ -46,8 +47,9 @@ def add_gin_param(parser: argparse.ArgumentParser, text: str) -> None:
     )
 
 
+@stops.outliving_readers()
 def run(command: Callable[[], object]) -> int:
-    """Calls `command` and returns the exit code."""
+    """Calls `command` and returns the exit code. It goes on if nobody reads its output."""
     logger = logging.getLogger("latentmdp")
     logger.setLevel(logging.INFO)
     logger.handlers, logger.propagate = [logging.StreamHandler()], False

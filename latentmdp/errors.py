@@ -2,10 +2,21 @@
 
 import difflib
 from collections.abc import Iterable
+from pathlib import Path
 
 
 class UserError(ValueError):
     """The user's input is wrong. Commands exit 2."""
+
+
+class DamagedError(UserError):
+    """A file that a run or a study stored has changed since, and cannot be trusted."""
+
+    def __init__(self, path: Path, fault: str, remedy: str) -> None:
+        super().__init__(path, fault, remedy)
+
+    def __str__(self) -> str:
+        return "{} is damaged: {}. {}".format(*self.args)
 
 
 class RunError(RuntimeError):
@@ -13,7 +24,7 @@ class RunError(RuntimeError):
 
 
 class StoppedError(Exception):
-    """A signal stopped the run, and it was saved. Commands exit 128 plus the signal's number."""
+    """A signal stopped the run. Commands exit 128 plus the signal's number."""
 
     def __init__(self, signal_number: int, message: str) -> None:
         super().__init__(message)

@@ -14,12 +14,11 @@ from typing import Any
 
 import numpy as np
 
+from latentmdp import stops
 from latentmdp.envs import slots
 from latentmdp.errors import RunError
 
 Commands = Mapping[int, slots.Reset | np.ndarray]
-# The signals on which a run saves and exits. Slurm's warning is USR1 or USR2 by convention.
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
 
 
 class Pool:
@@ -27,16 +26,16 @@ class Pool:
 
     def __init__(self, factories: Sequence[slots.EnvFactory], workers: int) -> None:
         numbered = list(enumerate(factories))
-        self._hosts: list[_Local | _Worker] = [
-            _Worker(dict(numbered[index::workers])) for index in range(min(workers, len(numbered)))
-        ] or [_Local(dict(numbered))]
+        shares = [dict(numbered[index::workers]) for index in range(min(workers, len(numbered)))]
+        self._hosts: list[_Local | _Worker] = [*map(_Worker, shares)] or [_Local(dict(numbered))]
 
     def send(self, commands: Commands) -> None:
         for offset, host in enumerate(self._hosts):
             host.send({i: c for i, c in commands.items() if i % len(self._hosts) == offset})
 
     def receive(self) -> dict[int, slots.Row]:
-        rows = {index: row for host in self._hosts for index, row in host.receive().items()}
+        with stops.waiting_for_environment():
+            rows = {index: row for host in self._hosts for index, row in host.receive().items()}
         return dict(sorted(rows.items()))
 
     def run(self, commands: Commands) -> dict[int, slots.Row]:
@@ -50,7 +49,10 @@ class Pool:
 
 class _Local:
     def __init__(self, factories: Mapping[int, slots.EnvFactory]) -> None:
-        self._envs = {index: factory() for index, factory in factories.items()}
+        self._envs = {}
+        for index, factory in factories.items():
+            with stops.waiting_for_environment():
+                self._envs[index] = factory()
 
     def send(self, commands: Commands) -> None:
         self._commands = commands
@@ -70,7 +72,7 @@ class _Worker:
     def __init__(self, factories: Mapping[int, slots.EnvFactory]) -> None:
         self._connection, theirs = multiprocessing.connection.Pipe()
         path = os.pathsep.join([*sys.path, str(Path(__file__).parents[2])])
-        with theirs:
+        with theirs, stops.deferring_signals():
             self._process = subprocess.Popen(
                 [sys.executable, "-m", __name__, str(theirs.fileno())],
                 stdin=subprocess.PIPE,
@@ -102,9 +104,10 @@ class _Worker:
 
 
 def _serve(connection: multiprocessing.connection.Connection) -> None:
-    # A scheduler signals every process of a job. The parent must finish its tick to save.
-    for number in STOP_SIGNALS:
+    # They have been held back since this process began, and ignoring them drops any that came.
+    for number in stops.STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, stops.STOP_SIGNALS)
 
     def die_with_parent() -> None:
         os.read(0, 1)
@@ -122,4 +125,5 @@ def _serve(connection: multiprocessing.connection.Connection) -> None:
 
 
 if __name__ == "__main__":
-    _serve(multiprocessing.connection.Connection(int(sys.argv[1])))
+    with stops.outliving_readers():
+        _serve(multiprocessing.connection.Connection(int(sys.argv[1])))

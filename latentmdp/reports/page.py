@@ -19,6 +19,8 @@ from latentmdp.reports.sections import Section
 from latentmdp.runs import files
 
 _GENERATOR = '<meta name="generator" content="latentmdp">'
+# The files that reports have written in report/ are listed there, in a file of this name.
+_LIST = ".written"
 # Names are the user's text, so a $ in one is not mathematics. Fonts are embedded as TrueType.
 _STYLE: Any = {"text.parse_math": False, "pdf.fonttype": 42}
 
@@ -28,11 +30,9 @@ log = logging.getLogger(__name__)
 def write(root: Path, output: Path) -> None:
     found = results.collect(root)
     page, folder = output / "report.html", output / "report"
-    earlier = page.read_text("utf-8", "replace") if page.is_file() else ""
-    for path in (page, folder):
-        if path.exists() and _GENERATOR not in earlier:
-            raise UserError(f"{path} is not from an earlier report. Choose another --output_dir.")
-    envs = list(dict.fromkeys(result.env for result in found))
+    if page.exists() and _GENERATOR.encode() not in files.read(page):
+        raise _foreign(page)
+    envs = list(dict.fromkeys(result.env for result in found if result.state != "damaged"))
     with matplotlib.rc_context(_STYLE), files.explaining(output):
         parts = [
             section._replace(name=f"{_plain(env)}_{section.name}", title=f"{env}: {section.title}")
@@ -43,14 +43,45 @@ def write(root: Path, output: Path) -> None:
         ] + [sections.runs(found)]
         counts = collections.Counter(result.state for result in found)
         html = _template().render(title=root.resolve().name, counts=counts, sections=parts)
-        output.mkdir(parents=True, exist_ok=True)
-        files.write_text(page, html)
-        folder.mkdir(exist_ok=True)
-        for name in re.findall(r'href="report/(\w+\.(?:pdf|csv))"', earlier):
-            (folder / name).unlink(missing_ok=True)
+        names = {f"{part.name}.csv" for part in parts}
+        names |= {f"{part.name}.pdf" for part in parts if part.figure}
+        earlier = _claim(folder, page, names)
         for section in parts:
             _write_files(section, folder)
+        files.write_text(page, html)
+        for name in earlier - names:
+            (folder / name).unlink(missing_ok=True)
+        _list(folder, names)
     log.info("Wrote %s, with its figures and tables in %s", page, folder)
+
+
+def _claim(folder: Path, page: Path, names: set[str]) -> set[str]:
+    """Lists `names` as ours, unless one is someone else's. Returns those that already were."""
+    listed, linked = (files.read(x).decode("utf-8", "replace") for x in (folder / _LIST, page))
+    earlier = set(re.findall(r"^\w+\.(?:pdf|csv)$", listed, re.MULTILINE))
+    earlier |= set(re.findall(r'href="report/(\w+\.(?:pdf|csv))"', linked))
+    # Version 0.2 kept no list. Without its page, its folder is known by the table of runs.
+    header = ",".join(sections.RUN_COLUMNS).encode("utf-8-sig")
+    if not earlier and files.read(folder / "runs.csv").startswith(header):
+        earlier = names
+    if folder.is_file() or (not earlier and any(folder.glob("*"))):
+        raise _foreign(folder)
+    for name in sorted(names - earlier):
+        if (folder / name).exists():
+            raise _foreign(folder / name)
+    folder.mkdir(parents=True, exist_ok=True)
+    _list(folder, names | earlier)
+    return earlier
+
+
+def _list(folder: Path, names: set[str]) -> None:
+    files.write_text(folder / _LIST, "".join(f"{name}\n" for name in sorted(names)))
+
+
+def _foreign(path: Path) -> UserError:
+    return UserError(
+        f"{path} is not from an earlier report. Move it, or choose another --output_dir."
+    )
 
 
 def _template() -> jinja2.Template:
@@ -74,9 +105,13 @@ def _cell(value: Any) -> str:
 
 def _write_files(section: Section, folder: Path) -> None:
     if section.figure:
-        section.figure.savefig(folder / f"{section.name}.pdf")
+        with files.replacing(folder / f"{section.name}.pdf") as path:
+            section.figure.savefig(path)
     # The byte-order mark tells a spreadsheet that this is UTF-8.
-    with (folder / f"{section.name}.csv").open("w", encoding="utf-8-sig", newline="") as file:
+    with (
+        files.replacing(folder / f"{section.name}.csv") as path,
+        path.open("w", encoding="utf-8-sig", newline="") as file,
+    ):
         csv.writer(file).writerows(map(_inert, row) for row in [section.header, *section.rows])
 
 

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import logging
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -11,8 +12,8 @@ import numpy as np
 
 from latentmdp import cli
 from latentmdp.analysis.curves import series
-from latentmdp.errors import UserError
-from latentmdp.runs import gin_files
+from latentmdp.errors import DamagedError, UserError
+from latentmdp.runs import files, gin_files
 from latentmdp.runs.folder import Line, RunFolder
 from latentmdp.studies import jobs
 from latentmdp.studies.tasks import TASK_BINDINGS
@@ -26,6 +27,9 @@ _INCIDENTAL = {
     )
 }
 _NAMED_DIFFERENCES = 2
+_SCORED_TAIL = 0.1
+
+log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass
@@ -35,7 +39,7 @@ class Result:
     folder: str
     method: str
     task: str
-    seed: int
+    seed: int | None  # None if damage hides it.
     state: str
     note: str
     env: str
@@ -59,7 +63,7 @@ class Result:
             return None
         if self.metric != "train/return":
             return values[-1]
-        return float(np.mean(np.array(values)[np.array(frames) > 0.9 * frames[-1]]))
+        return float(np.mean(np.array(values)[np.array(frames) > (1 - _SCORED_TAIL) * frames[-1]]))
 
     @property
     def counts(self) -> bool:
@@ -72,14 +76,17 @@ def collect(root: Path) -> list[Result]:
     results = list(_walk(root))
     if not results:
         raise UserError(f"{root} holds no run and no study.")
-    _fill_added_settings(results)
-    _tell_methods_apart(results)
-    seen: dict[tuple[str, str, str, int], Result] = {}
+    for result in (result for result in results if result.state == "damaged"):
+        log.warning("Warning: %s", result.note)
+    whole = [result for result in results if result.state != "damaged"]
+    _fill_added_settings(whole)
+    _tell_methods_apart(whole)
+    seen: dict[tuple[str, str, str, int | None], Result] = {}
     for result in (result for result in results if result.counts):
         first = seen.setdefault((result.env, result.method, result.task, result.seed), result)
         if first is not result:
             result.state, result.note = "repeat", f"The same settings and seed as {first.folder}."
-    return sorted(results, key=lambda r: (r.env, r.method, r.task, r.seed))
+    return sorted(results, key=lambda r: (r.env, r.method, r.task, r.seed or 0))
 
 
 def differing(settings: Sequence[dict[str, Any]]) -> list[str]:
@@ -94,25 +101,67 @@ def _walk(root: Path) -> Iterator[Result]:
         below.sort()
         for job in jobs.read(Path(place)):
             of_studies.add(job.folder.path)
-            text = job.folder.settings() or job.file(".gin").read_text("utf-8")
-            result = _read(root, job.folder, text)
-            result.method, result.task = job.method, job.task
-            result.state, result.note = job.status()
-            result.settings = {k: v for k, v in result.settings.items() if v != job.task}
-            if result.state != "finished":  # It may be on its way to a greater length.
-                result.settings["train.num_frames"] = job.frames
-            yield result
+            yield _of_job(root, job)
         folder = RunFolder(Path(place))
-        if stored := folder.settings():
-            below.clear()
-            if folder.path not in of_studies:
-                yield _read(root, folder, stored)
+        try:
+            if not (stored := folder.settings()):
+                continue
+            result = None if folder.path in of_studies else _read(root, folder, stored)
+        except DamagedError as error:
+            result = _damaged(root, folder, str(error))
+        below.clear()
+        if result and folder.path not in of_studies:
+            yield result
 
 
-def _read(root: Path, folder: RunFolder, text: str) -> Result:
+def _of_job(root: Path, job: jobs.Job) -> Result:
+    state, cause = job.status()
+    try:
+        if state == "damaged":
+            result = _damaged(root, job.folder, cause)
+        elif stored := job.folder.settings():
+            result = _read(root, job.folder, stored)
+        else:
+            planned = files.read(job.file(".gin")).decode("utf-8", "replace")
+            result = _read(root, job.folder, planned, job.file(".gin"))
+    except DamagedError as error:
+        result = _damaged(root, job.folder, str(error))
+    result.method, result.task, result.seed = job.method, job.task, job.seed
+    if result.state != "damaged":
+        result.state, result.note = state, cause or result.note
+        result.settings = {k: v for k, v in result.settings.items() if v != job.task}
+        if state != "finished":  # It may be on its way to a greater length.
+            result.settings["train.num_frames"] = job.frames
+    return result
+
+
+def _damaged(root: Path, folder: RunFolder, note: str) -> Result:
+    """A run of which nothing is shown but what is wrong with it."""
+    return Result(str(folder.path.relative_to(root)), "", "", None, "damaged", note, "", "", {}, [])
+
+
+def _read(root: Path, folder: RunFolder, text: str, planned: Path | None = None) -> Result:
+    """`text` is the run's config.gin or, if it has not begun, that of the file `planned`."""
+    summary, lines = folder.summary(), folder.verified_lines()
+    try:
+        result = _describe(str(folder.path.relative_to(root)), text, summary, lines)
+    except (ValueError, TypeError, KeyError, AttributeError):
+        if planned:
+            remedy = "Running the sweep again writes it anew."
+            raise DamagedError(planned, "it is missing, or cannot be read", remedy) from None
+        raise folder.damaged_config() from None
+    if lost := (summary or {}).get("metrics_lost_until"):
+        fault = f"it lost lines before frame {lost:,}, and the run went on without them"
+        if result.metric == "train/return" and lost > (1 - _SCORED_TAIL) * result.frames:
+            raise DamagedError(folder.metrics_path, fault, "Its score would need them.")
+        result.note = f"Its curve has a gap: {fault}."
+    return result
+
+
+def _describe(name: str, text: str, summary: dict[str, Any] | None, lines: list[Line]) -> Result:
     values = {key: gin_files.plain(value) for key, value in gin_files.values(text).items()}
     env, agent = values["train.env"].name, values["train.agent"].name
-    task_key, summary = TASK_BINDINGS.get(env, ""), folder.summary()
+    task_key = TASK_BINDINGS.get(env, "")
     if agent == "ModelLearner":
         metric = "probe/position_r2"
     else:  # The DeepMDP paper has no evaluation phase on Atari.
@@ -121,16 +170,16 @@ def _read(root: Path, folder: RunFolder, text: str) -> Result:
     objectives = [objective.name for objective in values.get(f"{agent}.objectives", ())]
     settings = {k: v for k, v in values.items() if k not in _INCIDENTAL and k != task_key}
     return Result(
-        folder=str(folder.path.relative_to(root)),
+        folder=name,
         method=" + ".join([agent, *objectives]),
-        task=summary["environment"] if summary else values.get(task_key, env),
-        seed=values["train.seed"],
+        task=str((summary or {}).get("environment") or values.get(task_key, env)),
+        seed=int(values["train.seed"]),
         state="finished" if summary else "unfinished",
         note="",
         env=env,
         metric=metric,
         settings=settings | {"score": metric},
-        lines=folder.lines(),
+        lines=lines,
     )
 
 

@@ -13,6 +13,7 @@ from latentmdp.reports.plots import Trace
 from latentmdp.reports.results import Result, differing
 from latentmdp.runs.gin_files import SHIPPED
 
+RUN_COLUMNS = ("method", "task", "seed", "state", "frames", "score", "folder", "note")
 _ANGLE = "eval/return/angle_"
 _PAPER = "DeepMDP paper, Table 2"
 _INTERVAL = ("95% low", "95% high")
@@ -28,10 +29,12 @@ class Section(NamedTuple):
 
 
 def runs(results: Sequence[Result]) -> Section:
-    header = ("method", "task", "seed", "state", "frames", "score", "folder", "note")
-    rows = [[getattr(result, name) for name in header] for result in results]
-    text = "Only finished runs enter a mean. The score of any other is its latest."
-    return Section("runs", "Runs", text, None, header, rows)
+    rows = [[getattr(result, name) for name in RUN_COLUMNS] for result in results]
+    text = (
+        "Only finished runs enter a mean. The score of any other is its latest, and a run with a "
+        "damaged file has none."
+    )
+    return Section("runs", "Runs", text, None, RUN_COLUMNS, rows)
 
 
 class Comparison:

@@ -5,6 +5,7 @@ The zip format's CRC-32 of each array is the checksum. docs/formats.md has the l
 
 import dataclasses
 import logging
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
@@ -16,10 +17,15 @@ import numpy as np
 from latentmdp.errors import RunError, UserError
 from latentmdp.replay.ring import Ring, Rows
 from latentmdp.runs import files
+from latentmdp.runs.folder import RunFolder
 
 FORMAT = 1
 _HEADER = ("format", "count")
-_NUMBERED = f"-{'[0-9]' * 12}.npz"
+# The only names that are ever deleted. Anything else in the folder is someone else's.
+_DISPOSABLE = re.compile(r"(checkpoint|replay-\d{12})-\d{12}\.npz")
+_UNFINISHED = re.compile(
+    rf"{re.escape(files.PARTIAL_PREFIX)}(checkpoint|weights|replay-\d{{12}})-\d{{12}}\.npz"
+)
 _PART_BYTES = 256 * 2**20
 # What zipfile raises on a file that is cut short or has changed bytes.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, OSError, KeyError)
@@ -64,11 +70,10 @@ class Checkpoints:
     def load(self) -> Checkpoint | None:
         """The newest whole checkpoint, or None if there are none at all."""
         problems = []
-        for path in sorted(self._folder.glob("checkpoint-*.npz"), reverse=True):
+        for path in self._newest_first("checkpoint"):
             reading = path
             try:
-                _verify(path)
-                checkpoint = Checkpoint(path, _read(path))
+                checkpoint = _open(path)
                 for span in checkpoint.parts:
                     _verify(reading := _part_path(self._folder, span))
             except UserError:
@@ -89,11 +94,9 @@ class Checkpoints:
 
     def load_weights(self, frames: int | None = None) -> Checkpoint:
         """The weights at `frames`, or the newest whole ones. Replay is not read."""
-        paths = [
-            p for kind in ("weights", "checkpoint") for p in self._folder.glob(kind + _NUMBERED)
-        ]
+        paths = self._newest_first("weights", "checkpoint")
         if not paths:
-            raise UserError(f"The run in {self._folder.parent} has no checkpoint yet.")
+            raise UserError(f"The run has no checkpoint yet in {self._folder}.")
         held = ", ".join(map(str, sorted(set(map(_frames, paths)))))
         paths = [path for path in paths if frames in (None, _frames(path))]
         if not paths:
@@ -101,25 +104,30 @@ class Checkpoints:
                 f"{self._folder} has no checkpoint at {frames} frames, only at {held}. "
                 "train.keep_weights keeps those of every checkpoint."
             )
-        for path in sorted(paths, key=_frames, reverse=True):
+        summary = None if frames is not None else RunFolder(self._folder.parent).summary()
+        if summary and summary["frames"] > _frames(paths[0]):
+            last = self._path("checkpoint", int(summary["frames"]))
+            log.warning("Warning: the run's last checkpoint, %s, is gone.", last)
+        for path in paths:
             try:
-                _verify(path)
-                return Checkpoint(path, _read(path))
+                return _open(path)
             except UserError:
                 raise
             except _DAMAGE as error:
                 log.warning("Warning: %s is damaged (%s).", path.name, error)
         raise RunError(f"No checkpoint that was asked for in {self._folder} is whole.")
 
+    def newest_frames(self) -> int:
+        """How far the run has been saved, going by the files' names."""
+        return max(map(_frames, self._newest_first("checkpoint")), default=0)
+
     def keep_weights(self, frames: int, weights: Mapping[str, Any]) -> None:
         """Writes an agent's arrays to a file that is never deleted."""
-        self._folder.mkdir(exist_ok=True)
         arrays = {f"agent/{name}": array for name, array in weights.items()}
-        _write(self._folder / f"weights-{frames:012d}.npz", arrays)
+        _write(self._path("weights", frames), arrays | {"frames": frames})
 
     def save(self, frames: int, groups: Mapping[str, Mapping[str, Any]], ring: Ring | None) -> None:
         """Writes the replay that is new, then the checkpoint, then deletes what is unneeded."""
-        self._folder.mkdir(exist_ok=True)
         previous_parts = self._newest[1] if self._newest else []
         parts = []
         if ring:
@@ -127,16 +135,38 @@ class Checkpoints:
             for start, stop, rows in ring.spans(parts[-1][1] if parts else 0, _PART_BYTES):
                 _write(_part_path(self._folder, (start, stop)), rows)
                 parts.append((start, stop))
-        path = self._folder / f"checkpoint-{frames:012d}.npz"
+        path = self._path("checkpoint", frames)
         arrays = {f"{g}/{name}": x for g, group in groups.items() for name, x in group.items()}
-        _write(path, arrays | {"replay_parts": np.array(parts, np.int64).reshape(-1, 2)})
+        arrays |= {"frames": frames, "replay_parts": np.array(parts, np.int64).reshape(-1, 2)}
+        _write(path, arrays)
         if self._newest and self._newest[0] != path:
             keep = {path, self._newest[0]}
             keep |= {_part_path(self._folder, span) for span in parts + previous_parts}
-            for pattern in ("checkpoint-*.npz", "replay-*.npz", f"{files.PARTIAL_PREFIX}*"):
-                for file in set(self._folder.glob(pattern)) - keep:
+            for file in filter(_is_disposable, set(self._folder.iterdir()) - keep):
+                with files.writing(file):
                     file.unlink()
         self._newest = path, parts
+
+    def _path(self, kind: str, frames: int) -> Path:
+        return self._folder / f"{kind}-{frames:012d}.npz"
+
+    def _newest_first(self, *kinds: str) -> list[Path]:
+        paths = [p for kind in kinds for p in self._folder.glob(f"{kind}-{'[0-9]' * 12}.npz")]
+        return sorted(paths, key=_frames, reverse=True)
+
+
+def _is_disposable(path: Path) -> bool:
+    """Whether a run wrote this file under this name. A damaged one may be anyone's, and stays."""
+    if _UNFINISHED.fullmatch(path.name):
+        return path.is_file()
+    if not _DISPOSABLE.fullmatch(path.name):
+        return False
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+            _check_index(path, archive)
+    except _DAMAGE:
+        return False
+    return True
 
 
 def _frames(path: Path) -> int:
@@ -149,6 +179,7 @@ def _part_path(folder: Path, span: Span) -> Path:
 
 def _write(path: Path, arrays: Mapping[str, Any]) -> None:
     with files.replacing(path) as partial:
+        path.parent.mkdir(exist_ok=True)
         np.savez(partial, allow_pickle=False, format=FORMAT, count=len(arrays), **arrays)
 
 
@@ -157,11 +188,22 @@ def _verify(path: Path) -> None:
         if damaged := zipped.testzip():
             raise zipfile.BadZipFile(f"bad checksum for {damaged}")
     with np.load(path, allow_pickle=False) as archive:
-        if (version := int(archive["format"])) > FORMAT:
-            raise UserError(f"{path} has format {version}. Upgrade latentmdp to open it.")
-        # A zip's index has no checksum, and damage to it can hide whole arrays.
-        if len(archive.files) != archive["count"] + len(_HEADER):
-            raise zipfile.BadZipFile("arrays are missing")
+        _check_index(path, archive)
+
+
+def _check_index(path: Path, archive: np.lib.npyio.NpzFile) -> None:
+    if (version := int(archive["format"])) > FORMAT:
+        raise UserError(f"{path} has format {version}. Upgrade latentmdp to open it.")
+    # A zip's index has no checksum, and damage to it can hide whole arrays.
+    if len(archive.files) != archive["count"] + len(_HEADER):
+        raise zipfile.BadZipFile("arrays are missing")
+    if "frames" in archive and (frames := int(archive["frames"])) != _frames(path):
+        raise ValueError(f"it is a copy of the one at {frames:,} frames")
+
+
+def _open(path: Path) -> Checkpoint:
+    _verify(path)
+    return Checkpoint(path, _read(path))
 
 
 def _read(path: Path) -> dict[str, np.ndarray]:

@@ -1,15 +1,28 @@
-"""Locks folders, and writes files so that a kill or a full disk leaves the old version whole."""
+"""Reads stored files, and writes them so that a kill or a full disk leaves the old one whole."""
 
 import contextlib
-import fcntl
 import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from latentmdp.errors import UserError
+from latentmdp.errors import DamagedError, UserError
 
 PARTIAL_PREFIX = ".partial-"
+
+
+class WriteError(OSError):
+    """One of our own writes failed. Any other `OSError`, such as an environment's, is not one."""
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turns a failure within it into a `WriteError` that names `path`."""
+    try:
+        yield
+    except OSError as error:
+        cause = error.strerror or str(error).strip()[-300:]
+        raise WriteError(error.errno, cause, str(path)) from error
 
 
 @contextlib.contextmanager
@@ -17,10 +30,11 @@ def replacing(path: Path) -> Iterator[Path]:
     """Yields a temporary path, which takes `path`'s place once it is safely on disk."""
     partial = path.with_name(PARTIAL_PREFIX + path.name)
     try:
-        yield partial
-        _sync(partial)
-        partial.replace(path)
-        _sync(path.parent)
+        with writing(path):
+            yield partial
+            _sync(partial)
+            partial.replace(path)
+            _sync(path.parent)
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()
@@ -43,21 +57,18 @@ def explaining(folder: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise UserError(f"Cannot write to {folder}: {error.strerror}.") from None
+        place = error.filename if isinstance(error, WriteError) else folder
+        raise UserError(f"Cannot write to {place}: {error.strerror}.") from None
 
 
-@contextlib.contextmanager
-def locked(folder: Path, refusal: str) -> Iterator[None]:
-    """Holds a lock on a folder, which the system releases however the process ends."""
-    with explaining(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        lock = (folder / ".lock").open("w")
-    with lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise UserError(f"{refusal} in {folder}.") from None
-        yield
+def read(path: Path) -> bytes:
+    """A stored file's bytes, or none if there is no such file."""
+    try:
+        return path.read_bytes()
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+        return b""
+    except OSError as error:
+        raise DamagedError(path, f"it cannot be read ({error.strerror})", "Mend that.") from None
 
 
 def write_text(path: Path, text: str) -> None:

@@ -1,98 +1,184 @@
-"""The run folder: who may write to it, and whether it holds this run."""
+"""The run folder: what it holds, whether that is whole, and who may write to it."""
 
 import contextlib
 import importlib.metadata
 import json
+import math
 import platform
+import re
 import subprocess
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import latentmdp
-from latentmdp.errors import UserError
-from latentmdp.runs import files
+from latentmdp import stops
+from latentmdp.errors import DamagedError, UserError
+from latentmdp.runs import files, locks
 
 FORMAT = 1
 _STAMP = "# latentmdp run folder, format "
 _IMPORTS = "# Imports from "
-_OUTPUTS = (
-    "metrics.jsonl",
-    "summary.json",
-    "curve.png",
-    "video.mp4",
-    "checkpoints",
-    "events.out.*",
-)
+# The first announces the second, so that a config.gin that was cut short is known.
+_BEGINNING, _END = "# The settings begin here.", "# The settings end here."
+_OUTPUTS = ("metrics.jsonl", "summary.json", "curve.png", "video.mp4", "checkpoints")
 _LIBRARIES = ("tensorflow", "keras", "numpy", "gymnasium", "mujoco", "dm_control", "ale-py")
+# A summary's scores, and their names in the metrics.
+_SCORES = {"eval/return": "eval/return", "position_r2": "probe/position_r2"}
 
 Line = dict[str, float]
 
 
 class RunFolder:
-    """`summary.json` is written last, and marks the run as finished."""
+    """`summary.json` is written last, and marks the run as finished.
+
+    A method that reads a file raises a `DamagedError`, which names it, if it cannot be trusted.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._config, self._summary = path / "config.gin", path / "summary.json"
+        self.config_path, self.metrics_path = path / "config.gin", path / "metrics.jsonl"
+        self._summary, self._saved = path / "summary.json", path / ".saved"
 
     def settings(self) -> str | None:
         """The text of its config.gin, or None if this is not a run's folder."""
-        stored = self._config.read_text("utf-8-sig", "replace") if self._config.is_file() else ""
-        stamp = stored.partition("\n")[0].removeprefix(_STAMP)
-        if not stamp.isdigit():
+        stored = files.read(self.config_path).decode("utf-8-sig", "replace").replace("\r\n", "\n")
+        stamp = re.match(rf"{_STAMP}(\d+)\n", stored)
+        if not stamp:
+            if self._has_trained():
+                raise self.damaged_config("it is missing, or has lost its first line")
             return None
-        if int(stamp) > FORMAT:
-            raise UserError(f"{self.path} has format {stamp}. Upgrade latentmdp to open it.")
+        if int(stamp[1]) > FORMAT:
+            raise UserError(f"{self.path} has format {stamp[1]}. Upgrade latentmdp to open it.")
+        # Version 0.2 wrote no last line, but it listed train.xla after all else of train's.
+        if (_END if _BEGINNING in stored else "\ntrain.xla = ") not in stored:
+            raise self.damaged_config("it was cut short")
         return stored
+
+    def damaged_config(self, fault: str = "it cannot be read as a run's settings") -> DamagedError:
+        return DamagedError(self.config_path, fault, "Restore it, or start again in a new folder.")
 
     def import_folders(self) -> list[str]:
         """Where the user's own modules were when the run last started."""
         lines = (self.settings() or "").splitlines()
-        return [json.loads(x.removeprefix(_IMPORTS)) for x in lines if x.startswith(_IMPORTS)]
+        try:
+            return [json.loads(x.removeprefix(_IMPORTS)) for x in lines if x.startswith(_IMPORTS)]
+        except ValueError:
+            raise self.damaged_config() from None
+
+    def raw_lines(self) -> list[bytes]:
+        """The lines of metrics.jsonl, without a last one that a kill cut short."""
+        return [line for line in self._metrics_text() if line]
+
+    def lines(self) -> list[Line]:
+        """The run's metrics."""
+        lines = []
+        for number, text in enumerate(self._metrics_text(), 1):
+            if text:
+                line = _record(text)
+                if not (line and set(map(type, line.values())) <= {int, float}):
+                    fault = f"line {number} is not a line of metrics"
+                    raise DamagedError(self.metrics_path, fault, "Mend or delete that line.")
+                lines.append(line)
+        return lines
+
+    def summary(self) -> dict[str, Any] | None:
+        """The summary of a finished run, or None."""
+        if not self._summary.is_file():
+            return None
+        if summary := _record(files.read(self._summary)):
+            return summary
+        remedy = "Delete it, and the command that trained the run will write it again."
+        raise DamagedError(self._summary, "it is not a run's summary", remedy)
+
+    def verified_lines(self) -> list[Line]:
+        """The run's metrics. If it is finished, they must be those that it finished with."""
+        summary, lines = self.summary(), self.lines()
+        if summary is None:
+            return lines
+        last = int(lines[-1]["frames"]) if lines else 0
+        if last < summary["frames"]:
+            fault = f"it ends at {last:,} of the {summary['frames']:,} frames in summary.json"
+        elif summary.get("metrics_crc32", crc := self._checksum()) != crc or any(
+            summary[key] != next((line[name] for line in reversed(lines) if name in line), None)
+            for key, name in _SCORES.items()
+            if key in summary
+        ):
+            fault = "it does not match summary.json, so one of them changed after the run finished"
+        else:
+            return lines
+        remedy = "Restore it, or delete summary.json and train again to score the run anew."
+        raise DamagedError(self.metrics_path, fault, remedy)
+
+    def was_saved(self) -> bool:
+        """Whether its history says that the run once had a checkpoint."""
+        return self._summary.is_file() or any(
+            self._saved.exists() or "perf/checkpoint_seconds" in line for line in self.lines()
+        )
+
+    def note_saved(self) -> None:
+        with files.writing(self._saved):
+            self._saved.open("a").close()
 
     def check_empty(self) -> None:
         """Refuses a folder in which a new run would overwrite someone else's files."""
-        for name in ("config.gin", *_OUTPUTS):
+        for name in (self.config_path.name, *_OUTPUTS):
             for found in self.path.glob(name):
                 raise UserError(
                     f"{self.path} is not a run folder, and a run would overwrite its "
                     f"{found.name}. Choose another --root_dir."
                 )
 
-    def lines(self) -> list[Line]:
-        """The run's metrics, without a last line that a kill cut short."""
-        path = self.path / "metrics.jsonl"
-        text = path.read_text("utf-8") if path.exists() else ""
-        return [json.loads(line) for line in text.split("\n")[:-1] if line.strip()]
-
-    def summary(self) -> dict[str, Any] | None:
-        """The summary of a finished run, or None."""
-        with contextlib.suppress(FileNotFoundError, NotADirectoryError, json.JSONDecodeError):
-            return json.loads(self._summary.read_text("utf-8"))
-        return None
-
     def check_free(self) -> None:
-        """Refuses a live or read-only run folder early, without creating a new one."""
-        if self._config.exists():
-            with self.locked():
-                pass
+        """Refuses a live run's folder early, without creating anything."""
+        with files.explaining(self.path):
+            if locks.is_held(self.path / ".lock"):
+                raise UserError(self._busy)
 
-    def locked(self) -> contextlib.AbstractContextManager[None]:
-        return files.locked(self.path, "Another process is training")
+    def locked(self) -> contextlib.AbstractContextManager[object]:
+        return locks.holding(self.path / ".lock", self._busy)
 
     def begin(self, operative: str, import_folders: Sequence[str]) -> None:
         """Records the settings, and marks the run as unfinished."""
         notes = "".join(f"{_IMPORTS}{json.dumps(folder)}\n" for folder in import_folders)
-        files.write_text(self._config, f"{_STAMP}{FORMAT}\n{notes}\n{operative}")
-        self._summary.unlink(missing_ok=True)
+        text = f"{_STAMP}{FORMAT}\n{notes}{_BEGINNING}\n\n{operative.rstrip()}\n\n{_END}\n"
+        # The summary goes once the new settings are written, and before they take effect.
+        with files.replacing(self.config_path) as partial:
+            partial.write_text(text, "utf-8")
+            self._summary.unlink(missing_ok=True)
 
     def finish(self, results: dict[str, Any]) -> dict[str, Any]:
         versions = {"latentmdp": latentmdp.__version__, "python": platform.python_version()}
         versions |= {name: importlib.metadata.version(name) for name in _LIBRARIES}
-        summary = {"format": FORMAT} | results | {"versions": versions, "commit": _commit()}
+        summary = {"format": FORMAT} | results | {"metrics_crc32": self._checksum()}
+        summary |= {"versions": versions, "commit": _commit()}
         files.write_text(self._summary, json.dumps(summary, indent=2) + "\n")
         return summary
+
+    @property
+    def _busy(self) -> str:
+        return f"Another process is training in {self.path}."
+
+    def _metrics_text(self) -> list[bytes]:
+        return [line.strip() for line in files.read(self.metrics_path).split(b"\n")[:-1]]
+
+    def _checksum(self) -> int:
+        return zlib.crc32(b"\n".join(self.raw_lines()))
+
+    def _has_trained(self) -> bool:
+        """Whether files other than config.gin show that this is a run's folder."""
+        checkpoints = self.path.glob(f"checkpoints/checkpoint-{'[0-9]' * 12}.npz")
+        return any(checkpoints) or b'"latentmdp": ' in files.read(self._summary)
+
+
+def _record(text: bytes) -> dict[str, Any] | None:
+    """The JSON object in `text`, if there is one and it has a count of frames."""
+    try:
+        record = json.loads(text)
+        return record if math.isfinite(record["frames"]) else None
+    except (ValueError, TypeError, KeyError):
+        return None
 
 
 def _commit() -> str | None:
@@ -100,7 +186,7 @@ def _commit() -> str | None:
     root = Path(latentmdp.__file__).parents[1]
     if (root / ".git").exists():
         command = ["git", "-C", str(root), "describe", "--always", "--dirty", "--abbrev=40"]
-        with contextlib.suppress(OSError, subprocess.CalledProcessError):
+        with stops.deferring_signals(), contextlib.suppress(OSError, subprocess.CalledProcessError):
             return subprocess.run(
                 command, capture_output=True, text=True, check=True
             ).stdout.strip()

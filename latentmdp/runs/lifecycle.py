@@ -2,32 +2,47 @@
 
 import contextlib
 import logging
-import signal
-from collections.abc import Iterator
+import re
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
 
-from latentmdp.envs.pool import STOP_SIGNALS
-from latentmdp.errors import RunError, StoppedError, UserError
-from latentmdp.runs import machine
+from latentmdp.envs.control import renderer
+from latentmdp.errors import DamagedError, RunError, StoppedError, UserError
+from latentmdp.runs import files, gpus, machine
 from latentmdp.runs.checkpoints import Checkpoints
 from latentmdp.runs.config import differences
 from latentmdp.runs.experiment import Experiment
-from latentmdp.runs.folder import RunFolder
+from latentmdp.runs.folder import Line, RunFolder
 from latentmdp.runs.loop import Loop
+from latentmdp.stops import catching_signals
 
 log = logging.getLogger(__name__)
+Callback = Callable[[Line], bool | None]
 
 
 def complete(
-    experiment: Experiment, folder: RunFolder, operative: str, profile: bool = False
+    experiment: Experiment,
+    folder: RunFolder,
+    operative: str,
+    profile: bool = False,
+    callbacks: Sequence[Callback] = (),
 ) -> dict[str, Any]:
-    """Trains until the run in `folder` is finished, and returns its summary."""
+    """Trains until the run in `folder` is finished, and returns its summary.
+
+    On the main thread, a stop signal makes it save and raise a `StoppedError`. On any other, it
+    leaves signals to the program that called it.
+
+    Each of the `callbacks` is given each new line of metrics. If one returns True, the run is
+    saved unfinished, and its results so far are returned.
+    """
     settings = experiment.settings
     check_folder(folder, operative)
     if (summary := folder.summary()) and summary["frames"] >= settings.num_frames:
+        _warn_if_changed(folder)
         log.info(
             "The run in %s is finished, at %s frames. A larger train.num_frames extends it.",
             folder.path,
@@ -39,75 +54,117 @@ def complete(
     experiment.build()
     with folder.locked(), catching_signals() as signals, _explaining_failures(folder.path):
         check_folder(folder, operative)  # Another run may have begun there since.
-        return _run(experiment, folder, operative, signals, profile)
+        return _run(experiment, folder, operative, signals, profile, callbacks)
 
 
 def check_folder(folder: RunFolder, operative: str) -> None:
-    """Refuses a folder that holds a different run, or someone else's files."""
+    """Refuses a folder that holds a different run, a longer one, or someone else's files."""
     if (stored := folder.settings()) is None:
-        folder.check_empty()
-    elif changed := differences(stored, operative):
+        return folder.check_empty()
+    try:
+        changed = differences(stored, operative)
+    except UserError:
+        raise folder.damaged_config() from None
+    if changed:
         raise UserError(
-            f"{folder.path} holds a run with other settings (stored -> given):\n  "
+            f"{folder.config_path} is of a run with other settings (stored -> given):\n  "
             + "\n  ".join(changed)
             + "\nChoose another --root_dir, or resume with --gin_file on its config.gin."
         )
+    # A run's last tick may pass its length, so being past it is no fault unless it was lowered.
+    trained = Checkpoints(folder.path / "checkpoints").newest_frames()
+    if _length(operative) < min(trained, _length(stored)) and not folder.summary():
+        raise UserError(
+            f"The run in {folder.path} has already trained for {trained:,} frames, so "
+            f"train.num_frames cannot be lowered to {_length(operative):,}. Give at least "
+            f"{trained}, or choose another --root_dir."
+        )
+    return None
+
+
+def _length(settings: str) -> int:
+    found = re.findall(r"^train\.num_frames = (\d[\d_]*)$", settings, re.MULTILINE)
+    return int(found[-1]) if found else sys.maxsize
+
+
+def _warn_if_changed(folder: RunFolder) -> None:
+    """Says so if a finished run's metrics are not those that it finished with."""
+    try:
+        folder.verified_lines()
+    except DamagedError as error:
+        log.warning("Warning: %s", error)
 
 
 def _run(
-    experiment: Experiment, folder: RunFolder, operative: str, signals: list[int], profile: bool
+    experiment: Experiment,
+    folder: RunFolder,
+    operative: str,
+    signals: list[int],
+    profile: bool,
+    callbacks: Sequence[Callback],
 ) -> dict[str, Any]:
     checkpoints = Checkpoints(folder.path / "checkpoints")
     resumed = checkpoints.load()
-    if not resumed and folder.summary():
-        raise UserError(f"The run in {folder.path} cannot be extended: its checkpoints are gone.")
-    folder.begin(operative, experiment.import_folders)
+    if not resumed and folder.was_saved():
+        raise UserError(
+            f"The run in {folder.path} cannot go on: its checkpoints are gone from "
+            f"{folder.path / 'checkpoints'}. Nothing was changed. Restore them, or start again "
+            "in a new folder."
+        )
     log.info("Training on %s, in %s", experiment.device, folder.path)
+    gpus.warn_if_unused()
+    renderer.announce(experiment.env)
     if resumed:
         log.info("Resuming from %s", resumed.path.name)
-    loop = Loop(experiment, folder.path, checkpoints, resumed, stopping=lambda: bool(signals))
+    elif folder.raw_lines():
+        log.info("The run ended before its first checkpoint, so it starts again.")
+    asked_to_stop: list[Callback] = []
+
+    def on_line(line: Line) -> None:
+        asked_to_stop.extend(callback for callback in callbacks if callback(dict(line)))
+
+    loop = Loop(
+        experiment, folder, checkpoints, resumed, lambda: bool(signals or asked_to_stop), on_line
+    )
     del resumed
-    with contextlib.closing(loop.metrics):
-        if not loop.run(profile):
-            raise StoppedError(
-                signals[0],
-                f"Stopped and saved at {loop.frames:,} frames. The same command resumes it.",
-            )
+    if folder.summary():
+        _warn_if_changed(folder)
+    folder.begin(operative, experiment.import_folders)  # Nothing was changed before this.
+    if loop.run(profile):
+        summary = folder.finish(_results(experiment, loop))
+        log.info("Finished. The results are in %s", folder.path)
+        return summary
+    stopped = f"Stopped and saved at {loop.frames:,} frames."
+    if signals:
+        raise StoppedError(signals[0], f"{stopped} The same command resumes it.")
+    log.info("%s The same call resumes it.", stopped)
+    return _results(experiment, loop)
+
+
+def _results(experiment: Experiment, loop: Loop) -> dict[str, Any]:
     results = {"environment": experiment.title, "seed": experiment.settings.seed}
     results |= {"device": experiment.device, "frames": loop.frames, "updates": loop.updates}
     for family in ("eval/", "train/", "latent/", "probe/", "value/"):
         scores = loop.metrics.latest(family)
         results |= {name.removeprefix("probe/"): value for name, value in scores.items()}
     results["perf/seconds"] = sum(line.get("perf/seconds", 0) for line in loop.metrics.lines)
-    log.info("Finished. The results are in %s", folder.path)
-    return folder.finish(results)
-
-
-@contextlib.contextmanager
-def catching_signals() -> Iterator[list[int]]:
-    """Collects stop signals, for the loop to act on between ticks."""
-    caught: list[int] = []
-
-    def catch(number: int, _: object) -> None:
-        caught.append(number)
-        if number == signal.SIGINT:  # A second Ctrl-C ends the run at once.
-            signal.signal(signal.SIGINT, signal.SIG_DFL)
-
-    previous = {number: signal.signal(number, catch) for number in STOP_SIGNALS}
-    try:
-        yield caught
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+    if loop.metrics.lost_until:
+        results["metrics_lost_until"] = loop.metrics.lost_until
+    return results
 
 
 @contextlib.contextmanager
 def _explaining_failures(folder: Path) -> Iterator[None]:
+    """Only our own failures are shortened. An environment's errors keep their tracebacks."""
     try:
         yield
-    except (OSError, tf.errors.ResourceExhaustedError, tf.errors.PermissionDeniedError) as error:
-        cause = getattr(error, "strerror", None) or str(error).strip()[-300:]
-        raise RunError(
-            f"The run in {folder} cannot go on: {cause}. Its last checkpoint is whole; "
-            "mend the cause and run the same command again."
-        ) from error
+    except files.WriteError as error:
+        cause = f"cannot write {error.filename}: {error.strerror}"
+    except (tf.errors.ResourceExhaustedError, tf.errors.PermissionDeniedError) as error:
+        cause = str(error).strip()[-300:]
+    else:
+        return
+    raise RunError(
+        f"The run in {folder} cannot go on: {cause}. Its last checkpoint is whole; "
+        "mend the cause and run the same command again."
+    )

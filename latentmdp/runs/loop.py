@@ -5,20 +5,20 @@ import logging
 import math
 import sys
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import psutil
 import tqdm
 
-from latentmdp import seeds
+from latentmdp import seeds, stops
 from latentmdp.analysis import curves, video
-from latentmdp.errors import RunError
+from latentmdp.errors import RunError, StoppedError
 from latentmdp.runs import files
 from latentmdp.runs.batches import Batches
 from latentmdp.runs.checkpoints import Checkpoint, Checkpoints
 from latentmdp.runs.experiment import Experiment
+from latentmdp.runs.folder import Line, RunFolder
 from latentmdp.runs.health import Health
 from latentmdp.runs.metrics import MetricsLog
 from latentmdp.runs.overlap import Overlap
@@ -35,20 +35,26 @@ class Loop:
     def __init__(
         self,
         experiment: Experiment,
-        folder: Path,
+        folder: RunFolder,
         checkpoints: Checkpoints,
         resumed: Checkpoint | None,
         stopping: Callable[[], bool],
+        on_line: Callable[[Line], None],
     ) -> None:
+        """Restores the experiment from `resumed`. It writes nothing.
+
+        `stopping` says whether to save and return. `on_line` is given each new line of metrics.
+        """
         self._settings, self._agent = experiment.settings, experiment.agent
         self._experience, self._fps = experiment.experience, experiment.fps
         self._title, self._folder = experiment.title, folder
-        self._checkpoints, self._stopping = checkpoints, stopping
+        self._checkpoints, self._stopping, self._on_line = checkpoints, stopping, on_line
+        state = {name: int(x) for name, x in resumed.group("loop").items()} if resumed else {}
+        self.metrics = MetricsLog(folder, state, resumed.frames if resumed else 0)
         if resumed:
             experiment.restore(resumed)
         self._experience.open(resumed)
 
-        state = {name: int(x) for name, x in resumed.group("loop").items()} if resumed else {}
         self.updates = state.get("updates", 0)
         # The frame at which each periodic job last ran.
         self._last = {
@@ -63,7 +69,6 @@ class Loop:
         # The last tick's frame count and losses, which are still on the device.
         self._unread: list[tuple[int, dict[str, Any]]] = []
         self._timed = Stopwatch(self.frames)
-        self.metrics = MetricsLog(folder, keep=state.get("lines", 0))
         self._lines_drawn: int | None = None
         self._health = Health(self._agent.losses_apart)
 
@@ -74,8 +79,10 @@ class Loop:
     def run(self, profile: bool = False) -> bool:
         """Trains to the end and returns True, or saves and returns False if told to stop."""
         settings = self._settings
-        profiler = Profiler(self._folder if profile else None, self.updates)
+        profiler = Profiler(self._folder.path if profile else None, self.updates)
+        self.metrics.open()
         with (
+            contextlib.closing(self.metrics),
             contextlib.closing(profiler),
             contextlib.closing(self._batches),
             self._overlap or contextlib.nullcontext(),
@@ -103,11 +110,10 @@ class Loop:
                 self._tick()
                 profiler.advance(self.updates)
                 bar.update(min(self.frames, settings.num_frames) - bar.n)
-        # These closing lines come after the last checkpoint, so a longer run replaces them.
-        if self._last["log"] < self.frames and not self._stopping():
-            self._log()
-        if self._last["eval"] < self.frames and not self._stopping():
-            self._evaluate()
+            # These closing lines come after the last checkpoint, so a longer run replaces them.
+            for job, write_line in (("log", self._log), ("eval", self._evaluate)):
+                if self.metrics.last_frames(job) < self.frames and not self._stopping():
+                    write_line()
         self._draw_curve()
         return not self._stopping()
 
@@ -167,7 +173,7 @@ class Loop:
                 scalars |= self._experience.probe(rng)
         scalars |= self._timed.take(self.frames)
         scalars["perf/memory_bytes"] = psutil.Process().memory_info().rss
-        self.metrics.write(self.frames, scalars | {"updates": self.updates})
+        self._on_line(self.metrics.write(self.frames, scalars | {"updates": self.updates}))
         self._health.check(self.metrics.lines)
         self._last["log"] = self.frames
         if not self._settings.eval_episodes and self._due("eval", self._settings.eval_every):
@@ -177,21 +183,25 @@ class Loop:
         self._read_losses()
         if self._settings.eval_episodes:
             with self._timed("eval"):
-                evaluation = self._experience.evaluate(self.frames, self._stopping)
+                try:
+                    evaluation = self._experience.evaluate(self.frames, self._stopping)
+                except StoppedError:  # Its environment hung, but training's state can be saved.
+                    return
                 if evaluation is None:
                     return
-                self.metrics.write(self.frames, evaluation.scalars)
+                self._on_line(self.metrics.write(self.frames, evaluation.scalars))
                 name, value = next(iter(evaluation.scalars.items()))
                 log.info("%s frames: %s %.4g", f"{self.frames:,}", name, value)
                 self._draw_curve()
                 if evaluation.video:
-                    with files.replacing(self._folder / "video.mp4") as path:
+                    film = self._folder.path / "video.mp4"
+                    with stops.deferring_signals(), files.replacing(film) as path:
                         video.write(path, evaluation.video, self._fps)
         self._last["eval"] = self.frames
 
     def _draw_curve(self) -> None:
         if self._lines_drawn != len(self.metrics.lines):
-            with files.replacing(self._folder / "curve.png") as path:
+            with files.replacing(self._folder.path / "curve.png") as path:
                 curves.draw(self.metrics.lines, self._title, path)
             self._lines_drawn = len(self.metrics.lines)
 
@@ -200,7 +210,7 @@ class Loop:
         with self._timed("checkpoint"):
             weights = {name: x.numpy() for name, x in self._agent.variables().items()}
             _finite({name: np.abs(x).max(initial=0) for name, x in weights.items()}, self.frames)
-            state = {"updates": self.updates, "lines": len(self.metrics.lines)}
+            state = {"updates": self.updates} | self.metrics.state()
             groups: dict[str, Mapping[str, Any]] = {
                 "agent": weights,
                 "batches": self._batches.state(),
@@ -211,6 +221,7 @@ class Loop:
             if self._settings.keep_weights:
                 self._checkpoints.keep_weights(self.frames, weights)
             self._checkpoints.save(self.frames, groups, self._experience.ring)
+            self._folder.note_saved()
         self._last["checkpoint"] = self.frames
 
 

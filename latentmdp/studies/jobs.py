@@ -2,24 +2,25 @@
 
 import contextlib
 import dataclasses
-import fcntl
 import json
-import time
+import re
 from collections.abc import Callable, Container, Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from latentmdp.errors import UserError
-from latentmdp.runs import files
+from latentmdp.errors import DamagedError, UserError
+from latentmdp.runs import files, locks
 from latentmdp.runs.folder import RunFolder
 
 FORMAT = 1
-State = Literal["finished", "running", "queued", "failed", "stopped", "not started"]
+State = Literal["finished", "running", "queued", "failed", "stopped", "not started", "damaged"]
+_KILLED = "Its process was killed or crashed. It may have lacked memory."
+_NEVER_BEGAN = "Its Slurm job ended before the run began. It was cancelled, or its log says why."
 
 
 class Status(NamedTuple):
     state: State
-    cause: str = ""  # Of a failure.
+    cause: str = ""  # Of a failure, or of damage.
 
 
 @dataclasses.dataclass
@@ -34,6 +35,7 @@ class Job:
     frames: int
     log: str | None = None  # Relative to `root`.
     slurm_id: str | None = None
+    damage: str = ""  # Why its record could not be read. Its other fields are then guesses.
 
     @property
     def folder(self) -> RunFolder:
@@ -44,37 +46,43 @@ class Job:
 
     def save(self) -> None:
         record = {"format": FORMAT} | dataclasses.asdict(self)
-        del record["root"], record["name"]
+        del record["root"], record["name"], record["damage"]
         self.file(".json").parent.mkdir(parents=True, exist_ok=True)
         files.write_text(self.file(".json"), json.dumps(record, indent=2) + "\n")
 
     def status(self, queued: Container[str | None] = ()) -> Status:
         """`queued` holds the ids that Slurm still lists."""
-        alive, state, cause = self._read_state()
-        summary = self.folder.summary()
+        if self.damage:
+            return Status("damaged", self.damage)
+        alive = self.is_running()  # Asked first, so that a run that ends now is seen as finished.
+        try:
+            begun, summary = self.folder.settings(), self.folder.summary()
+            self.folder.verified_lines()
+            noted = files.read(self.file(".state")).decode("utf-8", "replace")
+        except DamagedError as error:
+            return Status("running" if alive else "damaged", str(error))
+        state, _, cause = noted.partition("\n")
         if summary and summary["frames"] >= self.frames:
             return Status("finished")
         if alive:
             return Status("running")
         if self.slurm_id in queued:
             return Status("queued")
-        if state == "started":
-            return Status("failed", "Its process was killed or crashed. It may have lacked memory.")
-        if state == "failed":
-            return Status("failed", cause)
-        return Status("stopped" if self.folder.settings() else "not started")
+        if state in ("started", "failed"):
+            return Status("failed", cause or _KILLED)
+        if self.slurm_id and not state:
+            return Status("failed", _NEVER_BEGAN)
+        return Status("stopped" if begun else "not started")
+
+    def is_running(self) -> bool:
+        return locks.is_held(self.file(".state"))
 
     @contextlib.contextmanager
     def claimed(self) -> Iterator[Callable[[str], None]]:
         """Marks this process as the job's until it ends. Yields a function that notes its state."""
-        with self.file(".state").open("a", encoding="utf-8") as file:
-            for _ in range(20):  # A status view holds the lock for a moment.
-                with contextlib.suppress(BlockingIOError):
-                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    break
-                time.sleep(0.1)
-            else:
-                raise UserError(f"Another process is running {self.name}.")
+        refusal = f"Another process is running {self.name}."
+        # A status view holds the lock for a moment.
+        with locks.holding(self.file(".state"), refusal, patience=2) as file:
 
             def note(state: str) -> None:
                 file.truncate(0)
@@ -84,24 +92,40 @@ class Job:
             note("started")
             yield note
 
-    def _read_state(self) -> tuple[bool, str, str]:
-        if not self.file(".state").exists():
-            return False, "", ""
-        with self.file(".state").open(encoding="utf-8") as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return True, "", ""
-            state, _, cause = file.read().partition("\n")
-        return False, state, cause
-
 
 def read(root: Path) -> list[Job]:
-    """Every job that was ever planned in a study's folder."""
-    jobs = []
-    for path in sorted((root / "jobs").glob("*/*/seed*.json")):
-        record = json.loads(path.read_text("utf-8"))
-        if (version := record.pop("format")) > FORMAT:
+    """Every job that was ever planned in a study's folder, with its `damage` if it has any."""
+    names = {
+        path.relative_to(root / "jobs").with_suffix("")
+        for path in (root / "jobs").glob("*/*/seed*")
+        if re.fullmatch(r"seed\d+\.(json|gin)", path.name)
+    }
+    # A run whose record is gone is still known by its settings and its folder.
+    jobs = [
+        _read_record(root, name)
+        for name in names
+        if (root / "jobs" / f"{name}.json").is_file() or (root / "runs" / name).is_dir()
+    ]
+    return sorted(jobs, key=lambda job: (job.method, job.task, job.seed, job.name))
+
+
+def _read_record(root: Path, name: Path) -> Job:
+    method, task, seed = name.parts
+    guess = Job(root, str(name), method, task, int(seed.removeprefix("seed")), frames=0)
+    path = guess.file(".json")
+    try:
+        record = json.loads(files.read(path))
+        version = int(record.pop("format"))
+        if version <= FORMAT:
+            job = Job(root, str(name), **record)
+    except (ValueError, TypeError, KeyError, AttributeError):
+        pass
+    else:
+        if version > FORMAT:
             raise UserError(f"{path} has format {version}. Upgrade latentmdp to open it.")
-        jobs.append(Job(root, str(path.relative_to(root / "jobs").with_suffix("")), **record))
-    return sorted(jobs, key=lambda job: (job.method, job.task, job.seed))
+        texts = (job.method, job.task, job.log or "", job.slurm_id or "")
+        if job.seed == guess.seed and type(job.frames) is int and {*map(type, texts)} == {str}:
+            return job
+    fault = "it is not this run's record" if path.exists() else "it is missing"
+    guess.damage = str(DamagedError(path, fault, "Running the sweep again writes it anew."))
+    return guess

@@ -1,13 +1,14 @@
 """From a study file to its runs, started or finished."""
 
 import logging
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
 import tensorflow as tf
 
 from latentmdp.errors import RunError, StoppedError, UserError
-from latentmdp.runs import files
+from latentmdp.runs import files, locks
 from latentmdp.studies import jobs, local, plan, slurm, status
 
 log = logging.getLogger(__name__)
@@ -32,17 +33,21 @@ def sweep(
     if dry_run:
         print(status.table(listed, _recall(listed, root)))
         return
-    with files.locked(root, "Another sweep is running"):
+    with locks.holding(root / ".lock", f"Another sweep is running in {root}."):
         queued = _recall(listed, root)
+        if not on_slurm:
+            _wait_for([job for job in listed if job.slurm_id not in queued])
         states = [job.status(queued).state for job in listed]
         due = [
             run
             for run, state in zip(study.runs, states, strict=True)
-            if state not in ("finished", "running", "queued")
+            if state not in ("finished", "running", "queued", "damaged")
         ]
         with files.explaining(root):
             _record(study, due, root)
         log.info("%d of %d runs to start or resume, in %s", len(due), len(listed), root)
+        for job in (job for job, state in zip(listed, states, strict=True) if state == "damaged"):
+            log.warning("Warning: %s is left as it is. %s", job.name, job.status().cause)
         if due and on_slurm:
             slurm.submit(study, due, root)
             log.info(
@@ -56,6 +61,16 @@ def sweep(
         raise StoppedError(signal_number, "Stopped and saved. The same command resumes the study.")
     if unfinished := sum(run.job.status().state != "finished" for run in due):
         raise RunError(f"{unfinished} of the runs did not finish. The same command tries again.")
+    if damaged := states.count("damaged"):
+        raise RunError(f"{damaged} of the runs have damaged files, and were left as they are.")
+
+
+def _wait_for(listed: Sequence[jobs.Job]) -> None:
+    """A sweep that is killed leaves its runs going. They take cores that new ones would need."""
+    for job in filter(jobs.Job.is_running, listed):
+        log.info("%s: waiting for it, since an earlier sweep left it running", job.name)
+        while job.is_running():
+            time.sleep(0.25)
 
 
 def _recall(listed: Sequence[jobs.Job], root: Path) -> set[str]:
@@ -63,6 +78,8 @@ def _recall(listed: Sequence[jobs.Job], root: Path) -> set[str]:
     earlier = {job.name: job for job in jobs.read(root)}
     for job in listed:
         if job.name in earlier:
+            if earlier[job.name].damage:
+                log.warning("Warning: %s", earlier[job.name].damage)
             job.log, job.slurm_id = earlier[job.name].log, earlier[job.name].slurm_id
     return slurm.queued(root, listed)
 
@@ -79,6 +96,6 @@ def _record(study: plan.Plan, due: Sequence[plan.Run], root: Path) -> None:
             run.job.save()
     # Runs that have left the study file keep their records only if they were ever started.
     for job in earlier.values():
-        if not job.log:
+        if not (job.log or job.damage):
             job.file(".json").unlink()
             job.file(".gin").unlink(missing_ok=True)

@@ -1,10 +1,11 @@
 """The table that shows where each run of a study stands."""
 
 import collections
+import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 
-from latentmdp.errors import UserError
+from latentmdp.errors import DamagedError, UserError
 from latentmdp.studies import jobs, slurm
 from latentmdp.studies.jobs import Job
 
@@ -17,17 +18,23 @@ def show(root: Path) -> None:
 
 
 def table(listed: Sequence[Job], queued: set[str]) -> str:
-    """A line for each job, then each failure with its log, then the counts."""
+    """A line for each job, then the causes of failures and of damage, then the counts."""
     rows, failures = [("method", "task", "seed", "state", "frames", "return")], []
     for job in listed:
         state, cause = job.status(queued)
-        lines = job.folder.lines()
+        lines = []
+        with contextlib.suppress(DamagedError):  # The job's status has said so.
+            lines = job.folder.lines()
         done = int(lines[-1]["frames"]) if lines else 0
         scores = [x[key] for key in ("train/return", "eval/return") for x in lines if key in x]
-        score = f"{scores[-1]:.4g}" if scores else ""
-        rows.append((job.method, job.task, str(job.seed), state, f"{done:,}/{job.frames:,}", score))
+        figures = f"{done:,}/{job.frames:,}", f"{scores[-1]:.4g}" if scores else ""
+        if state == "damaged":
+            figures = "", ""
+        rows.append((job.method, job.task, str(job.seed), state, *figures))
         if state == "failed":
             failures.append(f"{job.name} failed: {cause}\n  Log: {job.root / (job.log or 'logs')}")
+        elif cause:
+            failures.append(f"{job.name}: {cause}")
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     text = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     counts = collections.Counter(row[3] for row in rows[1:])

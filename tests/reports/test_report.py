@@ -60,7 +60,7 @@ def test_a_running_study_with_awkward_names(tmp_path):
     assert "&lt;script&gt;$\\oops$" in page
     assert all(source.startswith("data:") for source in re.findall('src="(.*?)"', page))
     links = re.findall('href="(.*?)"', page)
-    assert sorted(tmp_path / link for link in links) == sorted((tmp_path / "report").iterdir())
+    assert sorted(tmp_path / link for link in links) == sorted(tmp_path.glob("report/[!.]*"))
     assert (tmp_path / "report/iqm.pdf").read_bytes().startswith(b"%PDF")
 
 

@@ -66,7 +66,7 @@ def test_a_run_goes_on_from_the_older_checkpoint(tmp_path):
         saver.ring.restore(start, rows)
     saver.advance(2)
     assert load(tmp_path) == (8, list(range(8)))
-    assert len(list(tmp_path.iterdir())) == 4
+    assert len(list(tmp_path.iterdir())) == 5  # Two of each kind, and the damaged one.
 
 
 def test_with_no_whole_checkpoint_nothing_is_deleted(tmp_path):

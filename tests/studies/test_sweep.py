@@ -60,7 +60,8 @@ def test_a_jobs_state_follows_its_process(tmp_path):
     job = jobs.Job(tmp_path, "m/t/seed0", "m", "t", 0, frames=10, slurm_id="7_0")
     job.save()
     assert jobs.read(tmp_path) == [job]
-    assert job.status().state == "not started"
+    assert job.status({"7_0"}).state == "queued"
+    assert "Slurm job ended before the run began" in job.status().cause
     with job.claimed():
         assert job.status({"7_0"}).state == "running"
     assert job.status({"7_0"}).state == "queued"
