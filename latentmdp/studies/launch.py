@@ -1,6 +1,7 @@
 """From a study file to its runs, started or finished."""
 
 import logging
+import shlex
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -49,10 +50,10 @@ def sweep(
         for job in (job for job, state in zip(listed, states, strict=True) if state == "damaged"):
             log.warning("Warning: %s is left as it is. %s", job.name, job.status().cause)
         if due and on_slurm:
-            slurm.submit(study, due, root)
+            name = slurm.submit(study, due, root)
             log.info(
                 "Submitted. Follow them with --status, or stop them with scancel --name=%s",
-                slurm.job_name(root),
+                shlex.quote(name),
             )
             return
         signal_number = local.run_all(due, local.capacity(study), root) if due else None

@@ -13,7 +13,8 @@ from typing import NamedTuple
 import submitit
 import tensorflow as tf
 
-from latentmdp.runs import gpus, lifecycle, machine
+from latentmdp import stops
+from latentmdp.runs import gpus, machine
 from latentmdp.studies.plan import Plan, Run
 from latentmdp.studies.worker import Worker
 
@@ -68,7 +69,7 @@ def run_all(runs: Sequence[Run], limits: Capacity, root: Path) -> int | None:
     executor.update_parameters(timeout_min=_NO_TIME_LIMIT, stderr_to_stdout=True)
     waiting = collections.deque(runs)
     running: list[Started] = []
-    with lifecycle.catching_signals() as signals:
+    with stops.catching_signals() as signals:
         while running or (waiting and not signals):
             while (
                 waiting and not signals and (gpu := limits.place(waiting[0], running)) is not None
