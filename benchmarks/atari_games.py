@@ -24,7 +24,6 @@ _BINDINGS = [
 
 def main() -> None:
     cli.load_tensorflow()
-    from latentmdp.runs import config
     from latentmdp.runs.experiment import Experiment
     from latentmdp.runs.interaction import Interaction
 
@@ -32,8 +31,8 @@ def main() -> None:
         games = [row["game"] for row in csv.DictReader(file)]
     agents, rng = {}, np.random.default_rng(0)
     for game in games:
-        config.bind(["gin_configs/deepmdp_atari.gin"], [*_BINDINGS, f"AtariEnv.game = {game!r}"])
-        with contextlib.closing(Experiment()) as run:
+        bindings = [*_BINDINGS, f"AtariEnv.game = {game!r}"]
+        with Experiment.read(["gin_configs/deepmdp_atari.gin"], bindings) as run:
             if run.agent.spec not in agents:
                 run.build()
             agent = agents.setdefault(run.agent.spec, run.agent)

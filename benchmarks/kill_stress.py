@@ -181,9 +181,8 @@ def main() -> None:
     parser.add_argument("--agents", nargs="+", choices=RUNS, default=list(RUNS))
     args = parser.parse_args()
     cli.load_tensorflow()
-    from latentmdp.runs import launch, registry  # noqa: F401
+    from latentmdp.runs import launch  # noqa: F401
 
-    registry.register_all()
     with tempfile.TemporaryDirectory() as root:
         for agent in args.agents:
             kills = -(-args.kills // len(args.agents))

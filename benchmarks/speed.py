@@ -30,7 +30,6 @@ from latentmdp.agents.base import Agent  # noqa: E402
 from latentmdp.envs.control import ControlEnv  # noqa: E402
 from latentmdp.replay.ring import Ring  # noqa: E402
 from latentmdp.replay.sampling import Sampler  # noqa: E402
-from latentmdp.runs import config  # noqa: E402
 from latentmdp.runs.checkpoints import Checkpoints  # noqa: E402
 from latentmdp.runs.experiment import Experiment  # noqa: E402
 from latentmdp.runs.loop import Loop  # noqa: E402
@@ -168,8 +167,9 @@ def _agent(name: str, *bindings: str) -> tuple[Agent, Window]:
 
 
 def _experiment(name: str, *bindings: str) -> Experiment:
-    config.bind([f"gin_configs/{name}.gin"], ["train.replay_capacity = 20_000", *bindings])
-    experiment = Experiment()
+    experiment = Experiment.read(
+        [f"gin_configs/{name}.gin"], ["train.replay_capacity = 20_000", *bindings]
+    )
     experiment.build()
     return experiment
 

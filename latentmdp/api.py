@@ -1,4 +1,4 @@
-"""Trained runs, from Python. Start with `latentmdp.load`."""
+"""Trained runs, from Python. Start with `latentmdp.load` or `latentmdp.fit`."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -36,18 +36,19 @@ class Run:
         spec: The shapes that it was trained with.
         frames: How many it had been trained on.
         action_space: The environment's.
+        root_dir: The run's folder.
     """
 
     def __init__(self, path: Path, checkpoint: int | None = None) -> None:
         experiment, self.frames = stored.load(path, checkpoint)
         self.spec, self.action_space = experiment.agent.spec, experiment.env.action_space
-        self._path, self._make_env = path.resolve(), experiment.make_env
-        self._functions = inference.functions(experiment.agent, self.action_space)
-        experiment.close()
+        self.root_dir, self._make_env = path.resolve(), experiment.make_env
+        self._call = experiment.maker.call
+        with experiment:
+            self._functions = inference.functions(experiment.agent, self.action_space)
 
     def make_env(self, **changes: Any) -> gymnasium.Env:
-        """The run's environment, with these arguments changed. It replaces gin's settings."""
-        stored.bind(self._path)
+        """The run's environment, with these arguments changed."""
         return self._make_env(**changes)
 
     def observe(self, observation: Any, previous: State | None = None) -> State:
@@ -78,7 +79,7 @@ class Run:
             raise UserError(f"`actions` must be integers in {self.action_space}.")
         steps = []
         for action in taken.astype(of_action.dtype.as_numpy_dtype):
-            steps.append(predict(current, action.reshape(-1, *of_action.shape[1:])))
+            steps.append(self._call(predict, current, action.reshape(-1, *of_action.shape[1:])))
             current = steps[-1]["latent"]
         stacked = {
             name: np.reshape([step[name] for step in steps], (-1, *batch, *first.shape[1:]))
@@ -88,11 +89,11 @@ class Run:
 
     def export(self, path: str | Path) -> None:
         """Writes a SavedModel that needs only TensorFlow. docs/formats.md has its functions."""
-        inference.export(self._functions, Path(path).expanduser())
+        self._call(inference.export, self._functions, Path(path).expanduser())
 
     def _function(self, name: str) -> Any:
         if name not in self._functions:
-            raise UserError(f"The run in {self._path} has {_LACKING[name]}.")
+            raise UserError(f"The run in {self.root_dir} has {_LACKING[name]}.")
         return self._functions[name]
 
     def _of_state(self, name: str, state: State) -> np.ndarray:
@@ -103,7 +104,8 @@ class Run:
         pixels, batch = _rows("pixels", pixels, (spec.frame_stack, *spec.frame_shape))
         if context.shape != (shape := (*batch, spec.context_size)):
             raise UserError(f"`context` must have shape {shape}, not {context.shape}.")
-        result = function(pixels, context.reshape(len(pixels), spec.context_size)).numpy()
+        context = context.reshape(len(pixels), spec.context_size)
+        result = self._call(function, pixels, context).numpy()
         return result.reshape((*batch, *result.shape[1:]))[()]
 
 

@@ -22,9 +22,9 @@ class Range:
     def __str__(self) -> str:
         limits = []
         if math.isfinite(self.low):
-            limits.append(f"{'>' if self.open_low else '>='} {self.low:g}")
+            limits.append(f"{'>' if self.open_low else '>='} {self.low:.12g}")
         if math.isfinite(self.high):
-            limits.append(f"{'<' if self.open_high else '<='} {self.high:g}")
+            limits.append(f"{'<' if self.open_high else '<='} {self.high:.12g}")
         return " and ".join(limits)
 
 

@@ -1,6 +1,5 @@
 import logging
 
-import gin
 import pytest
 import submitit  # noqa: F401  # Imported within a test, it closes the stream that pytest captures.
 
@@ -14,8 +13,7 @@ machine.choose_device(threads=1)
 
 
 @pytest.fixture(autouse=True)
-def clean_settings():
+def restore_logging():
     yield
-    gin.clear_config()
     logger = logging.getLogger("latentmdp")
     logger.handlers, logger.propagate = [], True

@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from latentmdp.runs import config
 from latentmdp.runs.experiment import Experiment
 from latentmdp.runs.folder import RunFolder
 from latentmdp.spec import Window
@@ -46,8 +45,7 @@ def tiny(name):
 
 def build(name, *bindings):
     """A tiny agent of a shipped config, with its weights."""
-    config.bind([f"gin_configs/{name}.gin"], [*tiny(name), *bindings])
-    experiment = Experiment()
+    experiment = Experiment.read([f"gin_configs/{name}.gin"], [*tiny(name), *bindings])
     experiment.build()
     experiment.close()
     return experiment.agent

@@ -4,7 +4,7 @@ import sys
 import numpy as np
 import pytest
 
-from latentmdp.runs import config, launch
+from latentmdp.runs import launch
 from latentmdp.runs.checkpoints import Checkpoints
 from latentmdp.runs.experiment import Experiment
 from tests.helpers import ROOT, RUN, lines, tiny
@@ -49,8 +49,7 @@ def test_a_worker_gets_the_bindings_of_what_its_environment_refers_to(tmp_path):
         "train.env = @short/Limit\nshort/Limit.max_episode_steps = 2\n"
         "Limit.env = @Catch()\nCatch.size = 6\ntrain.num_workers = 1"
     )
-    config.bind([tmp_path / "a.gin"])
-    experience = Experiment().experience
+    experience = Experiment.read([tmp_path / "a.gin"]).experience
     experience.open(None)
     ended = [experience.start_tick() or len(experience.finish_tick()) for _ in range(3)]
     experience.close()

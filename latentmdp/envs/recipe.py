@@ -1,32 +1,33 @@
-"""An environment as gin describes it, in a form that can be sent to a worker."""
+"""An environment as a run's settings describe it, in a form that can be sent to a worker."""
 
 import dataclasses
-import importlib
 from typing import Any
 
-import gin
 import gymnasium
 
+from latentmdp.config import Factory
 
-@dataclasses.dataclass
+
+@dataclasses.dataclass(frozen=True)
 class Recipe:
-    """Calling it makes the environment. Unpickling it gives that process the gin state needed.
+    """Calling it makes the environment, with any arguments changed."""
 
-    Attributes:
-        name: The configurable, with its scope.
-        modules: Those that register it and whatever its bindings refer to.
-        bindings: Of all those configurables.
-    """
-
-    name: str
-    modules: list[str]
-    bindings: list[str]
+    factory: Factory
 
     def __call__(self, **changes: Any) -> gymnasium.Env:
-        return gin.get_configurable(self.name)(**changes)
+        env = self.factory(**changes)
+        if not self.factory.is_shipped():
+            # A user's environment may call configurables as it plays, wherever that happens.
+            for name in ("reset", "step"):
+                if method := getattr(env, name, None):
+                    setattr(env, name, _WithBindings(self.factory, method))
+        return env
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        for module in self.modules:
-            importlib.import_module(module)
-        gin.parse_config(self.bindings)
+
+@dataclasses.dataclass(frozen=True)
+class _WithBindings:
+    factory: Factory
+    method: Any
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.factory.maker.call(self.method, *args, **kwargs)

@@ -12,8 +12,9 @@ import numpy as np
 
 from latentmdp import cli
 from latentmdp.analysis.curves import series
+from latentmdp.config import gin_files
 from latentmdp.errors import DamagedError, UserError
-from latentmdp.runs import files, gin_files
+from latentmdp.runs import files
 from latentmdp.runs.folder import Line, RunFolder
 from latentmdp.studies import jobs
 from latentmdp.studies.tasks import TASK_BINDINGS
@@ -195,11 +196,11 @@ def _fill_added_settings(results: Sequence[Result]) -> None:
 
 def _default(key: str) -> Any:
     cli.load_tensorflow()
-    from latentmdp.runs import config, registry
+    from latentmdp.config.names import Names
+    from latentmdp.runs import shipped  # noqa: F401
 
-    registry.register_all()
     try:
-        return gin_files.plain(config.default(key))
+        return gin_files.plain(Names([]).default(key))
     except UserError:  # A user's own class, which is not imported here.
         return None
 

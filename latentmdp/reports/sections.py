@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
+from latentmdp.config.gin_files import SHIPPED
 from latentmdp.reports import plots, statistics
 from latentmdp.reports.plots import Trace
 from latentmdp.reports.results import Result, differing
-from latentmdp.runs.gin_files import SHIPPED
 
 RUN_COLUMNS = ("method", "task", "seed", "state", "frames", "score", "folder", "note")
 _ANGLE = "eval/return/angle_"

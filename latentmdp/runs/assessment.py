@@ -1,6 +1,5 @@
 """Evaluates or exports a stored run."""
 
-import contextlib
 import hashlib
 import json
 import logging
@@ -25,7 +24,7 @@ def evaluate(
     output = output or folder / "evaluations" / (f"{frames}-{digest}" if changes else str(frames))
     settings = experiment.settings
     settings.eval_episodes = max(settings.eval_episodes, 1)
-    with contextlib.closing(experiment):
+    with experiment:
         with files.explaining(output):
             output.mkdir(parents=True, exist_ok=True)
         evaluation = experiment.experience.evaluate(frames, cancelled=lambda: False)
@@ -46,7 +45,7 @@ def evaluate(
 def export(folder: Path, checkpoint: int | None, output: Path) -> None:
     inference.check_destination(output)
     experiment, frames = stored.load(folder, checkpoint)
-    with contextlib.closing(experiment):
+    with experiment:
         functions = inference.functions(experiment.agent, experiment.env.action_space)
     inference.export(functions, output)
     log.info("Exported %s at %s frames to %s", ", ".join(functions), f"{frames:,}", output)

@@ -1,32 +1,75 @@
-"""Builds the environment, agent and experience that gin's present settings describe."""
+"""Builds the environment, agent and experience that a config describes."""
 
+import contextlib
 import dataclasses
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
 
 import keras
 
-from latentmdp import seeds
+from latentmdp import config, seeds
 from latentmdp.envs import slots
-from latentmdp.errors import RunError
-from latentmdp.runs import config, machine
+from latentmdp.envs.recipe import Recipe
+from latentmdp.errors import RunError, UserError
+from latentmdp.runs import machine, shipped, weight_limit  # noqa: F401  # It registers our classes.
 from latentmdp.runs.checkpoints import Checkpoint
 from latentmdp.runs.experience import Experience
 from latentmdp.runs.interaction import Interaction
 from latentmdp.runs.settings import Settings
 from latentmdp.runs.uniform import UniformSamples
 
+# Layers take their initialisers' seeds from Python's one generator, so threads must take turns.
+_seeding = threading.RLock()
+
 
 class Experiment:
-    """Construction checks the settings and is quick. `build` then draws the weights."""
+    """Construction checks the settings and is quick. `build` then draws the weights.
 
-    def __init__(self, set_threads: bool = True) -> None:
+    Use it in a `with` statement, which closes it afterwards. Meanwhile any configurable that a
+    user's code calls gets this experiment's bindings.
+
+    Attributes:
+        config: What was given.
+        maker: Knows which of those bindings have been used.
+        settings: The `train.*` bindings.
+    """
+
+    def __init__(self, given: config.Config, set_threads: bool = True) -> None:
         """A process can set its threads only once, so one that opens many runs does not."""
-        self.settings = settings = Settings()  # type: ignore[call-arg]  # gin gives the arguments.
+        self.config, self.maker = given, config.Maker(given)
+        self.import_folders = given.names.folders
+        with _seeding, self.maker.active(), weight_limit.enforced(machine.free_memory()):
+            self._construct(set_threads)
+
+    @classmethod
+    def read(cls, gin_files: Sequence[str | Path], bindings: Sequence[str] = ()) -> Self:
+        """The experiment of these files and further bindings."""
+        return cls(config.read(gin_files, bindings))
+
+    def __enter__(self) -> Self:
+        self._exits = contextlib.ExitStack()
+        self._exits.enter_context(self.maker.active())
+        self._exits.callback(self.close)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._exits.close()
+
+    def _construct(self, set_threads: bool) -> None:
+        settings: Settings = self.maker.make("train")
+        self.settings = settings
         self.device, self._on_gpu = machine.choose_device(settings.threads if set_threads else 0)
         # Layers take their names and their initialisers' seeds from Keras's global state.
         keras.backend.clear_session(free_memory=False)
         keras.utils.set_random_seed(seeds.derive(settings.seed, "layers"))
-        self.make_env = config.env_recipe(for_workers=settings.num_workers > 0)
-        self.import_folders = config.import_folders()
+        self.make_env = Recipe(config.Factory(self.maker, self.config["train.env"].name))
+        if settings.num_workers and (names := self.make_env.factory.from_script()):
+            raise UserError(
+                f"Workers cannot import {names[0]} from the running script. Move it into a "
+                "module, or set train.num_workers = 0."
+            )
         self.env = self.make_env()
         self.title: str = slots.attribute(self.env, "name", type(self.env.unwrapped).__name__)
         self.fps: float = self.env.metadata.get("render_fps") or 30
@@ -66,7 +109,8 @@ class Experiment:
 
     def build(self) -> None:
         xla = self.settings.xla
-        self.agent.build(self.settings.seed, self._on_gpu if xla is None else xla)
+        with _seeding, self.maker.active(), weight_limit.enforced(machine.free_memory()):
+            self.agent.build(self.settings.seed, self._on_gpu if xla is None else xla)
 
     def restore(self, checkpoint: Checkpoint) -> None:
         """Loads the agent's weights, targets and optimisers."""

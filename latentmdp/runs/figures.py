@@ -1,6 +1,7 @@
 """From run folders to pictures of their latent spaces."""
 
 import contextlib
+import functools
 import logging
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,7 +15,7 @@ from latentmdp.analysis.donut_probes import Probes
 from latentmdp.envs import slots
 from latentmdp.envs.donut import DonutWorld
 from latentmdp.errors import UserError
-from latentmdp.runs import config, files, inference, stored
+from latentmdp.runs import files, inference, stored
 from latentmdp.runs.evaluation import context_factories
 from latentmdp.runs.experiment import Experiment
 from latentmdp.runs.folder import RunFolder
@@ -43,7 +44,7 @@ def draw(folders: Sequence[Path], output: Path) -> None:
             "value_bound": donut_figures.value_bound(runs),
         }
     else:
-        played = [(x.resolve().name, _play(stored.load(x).experiment)) for x in folders]
+        played = [(x.resolve().name, _play(x)) for x in folders]
         figures = {"heatmaps": neighbors.draw(played)}
     with files.explaining(output):
         output.mkdir(parents=True, exist_ok=True)
@@ -54,24 +55,27 @@ def draw(folders: Sequence[Path], output: Path) -> None:
 
 
 def _is_donut(folder: Path) -> bool:
-    stored.bind(folder)
-    return config.env_recipe().name == "DonutWorld"
+    return stored.read(folder)["train.env"].name == "DonutWorld"
 
 
 def _donut_run(folder: Path) -> donut_figures.Run:
     experiment = stored.load(folder).experiment
     env = experiment.env
     assert isinstance(env, DonutWorld)
-    encode = Probes(env, experiment.agent).encode
+    encode = functools.partial(experiment.maker.call, Probes(env, experiment.agent).encode)
     return donut_figures.Run(folder.resolve().name, env, encode, RunFolder(folder).lines())
 
 
-def _play(experiment: Experiment) -> neighbors.Visited:
+def _play(folder: Path) -> neighbors.Visited:
+    with stored.load(folder).experiment as experiment:
+        return _visit(experiment)
+
+
+def _visit(experiment: Experiment) -> neighbors.Visited:
     """The start of a few episodes, taking the evaluation contexts in turn."""
     agent, rng = experiment.agent, seeds.generator(experiment.settings.seed, "neighbors")
-    with contextlib.closing(experiment):
-        encode = inference.functions(agent, experiment.env.action_space)["encode"]
-        factories = list(context_factories(experiment.env, experiment.make_env).values())
+    encode = inference.functions(agent, experiment.env.action_space)["encode"]
+    factories = list(context_factories(experiment.env, experiment.make_env).values())
     frames, latents, episodes = [], [], []
     for episode in range(max(_EPISODES, len(factories))):
         with contextlib.closing(factories[episode % len(factories)]()) as env:

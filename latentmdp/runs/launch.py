@@ -1,13 +1,11 @@
 """From gin files to a finished run folder."""
 
-import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import gin
-
-from latentmdp.runs import config, lifecycle
+from latentmdp import config
+from latentmdp.runs import lifecycle
 from latentmdp.runs.experiment import Experiment
 from latentmdp.runs.folder import RunFolder
 
@@ -19,11 +17,10 @@ def train(
     profile: bool = False,
 ) -> dict[str, Any]:
     """Starts, resumes or extends a run, and returns its summary."""
-    bindings = config.bind(gin_files, gin_params)
-    with contextlib.closing(Experiment()) as experiment:
-        settings = experiment.settings
-        config.check_used(bindings)
-        operative = gin.operative_config_str()
-        name = f"{Path(gin_files[0]).stem}-seed{settings.seed}-{config.digest(operative)}"
+    with Experiment.read(gin_files, gin_params) as experiment:
+        config.refuse_unused(experiment.maker.mistakes())
+        operative = experiment.maker.operative()
+        digest = config.digest(operative, experiment.config, ignored=["train.num_frames"])
+        name = f"{Path(gin_files[0]).stem}-seed{experiment.settings.seed}-{digest}"
         folder = RunFolder(Path(root_dir).expanduser() if root_dir else Path("runs", name))
         return lifecycle.complete(experiment, folder, operative, profile)

@@ -10,14 +10,15 @@ from typing import Any
 
 import tensorflow as tf
 
+from latentmdp.config import Config, differences
 from latentmdp.envs.control import renderer
 from latentmdp.errors import DamagedError, RunError, StoppedError, UserError
 from latentmdp.runs import files, gpus, machine
 from latentmdp.runs.checkpoints import Checkpoints
-from latentmdp.runs.config import differences
 from latentmdp.runs.experiment import Experiment
 from latentmdp.runs.folder import Line, RunFolder
 from latentmdp.runs.loop import Loop
+from latentmdp.runs.settings import ADJUSTABLE
 from latentmdp.stops import catching_signals
 
 log = logging.getLogger(__name__)
@@ -40,7 +41,7 @@ def complete(
     saved unfinished, and its results so far are returned.
     """
     settings = experiment.settings
-    check_folder(folder, operative)
+    check_folder(folder, operative, experiment.config)
     if (summary := folder.summary()) and summary["frames"] >= settings.num_frames:
         _warn_if_changed(folder)
         log.info(
@@ -53,16 +54,17 @@ def complete(
     machine.check_memory(*experiment.memory_bytes())
     experiment.build()
     with folder.locked(), catching_signals() as signals, _explaining_failures(folder.path):
-        check_folder(folder, operative)  # Another run may have begun there since.
+        # Another run may have begun there since.
+        check_folder(folder, operative, experiment.config)
         return _run(experiment, folder, operative, signals, profile, callbacks)
 
 
-def check_folder(folder: RunFolder, operative: str) -> None:
+def check_folder(folder: RunFolder, operative: str, config: Config) -> None:
     """Refuses a folder that holds a different run, a longer one, or someone else's files."""
     if (stored := folder.settings()) is None:
         return folder.check_empty()
     try:
-        changed = differences(stored, operative)
+        changed = differences(stored, operative, config, ADJUSTABLE)
     except UserError:
         raise folder.damaged_config() from None
     if changed:

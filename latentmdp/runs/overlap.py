@@ -1,6 +1,7 @@
 """Starts each update on a thread, while the agent is still taking the steps that come before it."""
 
 import contextlib
+import contextvars
 from collections.abc import Callable
 from concurrent import futures
 
@@ -25,7 +26,8 @@ class Overlap(contextlib.AbstractContextManager):
         """Starts update `count`, unless it has started. `frames` is the count now."""
         if not self._begun:
             guess, self._last_frames = 2 * frames - self._last_frames, frames
-            work = self._thread.submit(self._agent.prepare, window, count, guess)
+            context = contextvars.copy_context()  # It says whose gin bindings are in force.
+            work = self._thread.submit(context.run, self._agent.prepare, window, count, guess)
             self._begun[count, guess] = work
 
     def update(self, window: Window, count: int, frames: int) -> Scalars:

@@ -52,7 +52,7 @@ class Settings:
     updates_per_step: Positive = 1.0
     replay_capacity: Size = 351_000
     frame_stack: Size = 3
-    num_envs: Size = 1
+    num_envs: Annotated[int, Range(1, 1024)] = 1
     episodes_per_block: Size = 1
     fresh_contexts: bool = False
     draws: Size = 1
@@ -62,7 +62,7 @@ class Settings:
     checkpoint_every: Size = 20_000
     keep_weights: bool = False
     num_workers: Count = 1
-    threads: Count = 0
+    threads: Annotated[int, Range(0, 1024)] = 0
     xla: bool | None = None
     prefetch: Count | None = None
 

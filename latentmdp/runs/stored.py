@@ -1,12 +1,11 @@
 """Opens a run folder to read from it."""
 
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from latentmdp import config
 from latentmdp.errors import UserError
-from latentmdp.runs import config, gin_files
 from latentmdp.runs.checkpoints import Checkpoints
 from latentmdp.runs.experiment import Experiment
 from latentmdp.runs.folder import RunFolder
@@ -22,34 +21,32 @@ class Stored(NamedTuple):
     frames: int
 
 
-def bind(path: Path, changes: Sequence[str] = ()) -> None:
-    """Replaces gin's settings with a stored run's, then with `changes` to how it is evaluated."""
-    folder = RunFolder(path)
+def read(path: Path, changes: Sequence[str] = ()) -> config.Config:
+    """A stored run's settings, with `changes` to how it is evaluated."""
     if not path.is_dir():
         raise UserError(f"{path} is not a folder.")
-    if folder.settings() is None:
+    if RunFolder(path).settings() is None:
         raise UserError(f"{path} holds no run: it has no config.gin that a run wrote.")
-    sys.path += [place for place in folder.import_folders() if place not in sys.path]
-    bindings = config.bind([path / "config.gin"], changes)
-    of_env = gin_files.values("\n".join(config.env_recipe().bindings))
-    for binding in bindings:
-        if not binding.file and binding.key not in (*_EVALUATION, *of_env):
+    given = config.read([path / "config.gin"], changes)
+    of_env = given.reached(given["train.env"].name)
+    for binding in given.history[len(given.names.bindings) :]:
+        if not binding.file and binding.key not in _EVALUATION and binding.selector not in of_env:
             raise UserError(
                 f"{binding.key} cannot change after training. The bindings of this run's "
                 f"environment can, and {', '.join(_EVALUATION)}."
             )
+    return given
 
 
 def load(path: Path, frames: int | None = None, changes: Sequence[str] = ()) -> Stored:
-    """The run at the checkpoint of `frames`, or at its newest. It replaces gin's settings."""
-    bind(path)
+    """The run at the checkpoint of `frames`, or at its newest."""
+    given = read(path)
     checkpoint = Checkpoints(path / "checkpoints").load_weights(frames)
-    experiment = Experiment(set_threads=False)
+    experiment = Experiment(given, set_threads=False)
     if changes:
         trained = experiment.agent.spec
         experiment.close()
-        bind(path, changes)
-        experiment = Experiment(set_threads=False)
+        experiment = Experiment(read(path, changes), set_threads=False)
         for name in ("frame_shape", "context_size", "actions"):
             if (old := getattr(trained, name)) != (new := getattr(experiment.agent.spec, name)):
                 raise UserError(f"The agent was trained with {name} {old}; this would give {new}.")

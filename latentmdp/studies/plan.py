@@ -1,28 +1,30 @@
 """Expands a study file into runs, and checks every one of them before any starts."""
 
 import collections
-import contextlib
 import hashlib
+import itertools
+import logging
+import math
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import gin
+from tqdm import tqdm
 
+from latentmdp import config
+from latentmdp.config import gin_files, reading
+from latentmdp.config.statements import Binding, Statement, located
 from latentmdp.errors import UserError
-from latentmdp.runs import config, gin_files, gpus, lifecycle, machine
-from latentmdp.runs.experiment import Experiment
-from latentmdp.runs.gin_files import Binding, Import
+from latentmdp.runs import gpus, lifecycle
+from latentmdp.studies.cells import Cell, Checker
 from latentmdp.studies.jobs import Job
 from latentmdp.studies.settings import Local, Slurm, Study
-from latentmdp.studies.tasks import TASK_BINDINGS
 
-# TensorFlow and a simulator in the learner, and a simulator in each worker.
-_LEARNER_BYTES, _WORKER_BYTES = 2e9, 0.4e9
+MAX_RUNS = 10_000  # The largest of the papers' studies has 360.
 _OWN = ("Study", "Local", "Slurm")
 
-Statements = list[Binding | Import]
+log = logging.getLogger(__name__)
 
 
 class Run(NamedTuple):
@@ -30,7 +32,7 @@ class Run(NamedTuple):
     settings: str  # All of them, so that editing a config does not change a run that is waiting.
     import_folders: list[str]
     memory_bytes: float
-    cuda_bytes: float = 0  # What it takes of the host's memory besides, if it is given a GPU.
+    cuda_bytes: float = 0  # What it needs of the host's memory besides, if it gets a GPU.
 
 
 class Plan(NamedTuple):
@@ -40,58 +42,63 @@ class Plan(NamedTuple):
     slurm: Slurm
 
 
-class _Cell(NamedTuple):
-    """A method on a task."""
-
-    task: str
-    frames: int
-    settings: str
-    import_folders: list[str]
-    memory_bytes: float
-    unused: list[Binding]
-
-
 def make(files: Sequence[str | Path], parameters: Sequence[str], root: Path) -> Plan:
     """Nothing is written."""
     statements = gin_files.read(files, parameters)
-    own: Statements = [s for s in statements if isinstance(s, Binding) and s.name in _OWN]
-    shared = [s for s in statements if s not in own]
-    # Macros are expanded where they are used, so each side gets only those that it names.
-    bindings = config.bind_statements(_with_macros(own, shared), root="Study")
-    study, local, slurm = Study(), Local(), Slurm()  # type: ignore[call-arg]  # gin gives them.
-    for name in ("configs", "seeds"):
-        if not getattr(study, name):
-            raise UserError(f"Study.{name} is empty.")
-    _check_distinct("Study.seeds", study.seeds)
-    beside = next(binding.file for binding in bindings if binding.key == "Study.configs")
-    shared = _without_macros_of(own, shared)
+    # Imports and macros serve both the study and its runs.
+    shared = [s for s in statements if _bound_name(s) not in _OWN]
+    own = config.resolve([s for s in statements if _bound_name(s) in (*_OWN, None)], "Study")
+    study, local, slurm = map(config.Maker(own).make, _OWN)
+    _check_axes(study)
 
-    cells: list[tuple[str, _Cell]] = []
+    beside = own.bindings["Study.configs"].file
+    methods = {}
     for method, (file, extra) in _methods(study).items():
-        added = shared + gin_files.read([], extra)
-        if any(isinstance(s, Binding) and s.key == "train.seed" for s in added):
-            raise UserError("A study sets train.seed itself. Bind Study.seeds.")
-        given = gin_files.read([gin_files.find(file, beside)]) + added
-        for task in list(study.tasks) or [""]:
-            with config.located(", ".join(filter(None, [method, task]))):
-                cell = _check(study, given, task)
-                config.refuse_unused(
-                    binding for binding in cell.unused if not _among(binding, shared)
-                )
-            cells.append((method, cell))
-    # One of the study's own bindings may be meant for only some of its methods.
-    config.refuse_unused(b for b in cells[0][1].unused if all(b in c.unused for _, c in cells))
-    _check_distinct("Study.tasks", (f"{cell.task} for {method}" for method, cell in cells))
+        with located(method):
+            methods[method] = (
+                gin_files.read([gin_files.find(file, beside)]),
+                gin_files.read([], extra),
+            )
+    checker, cells = Checker(study, shared), {}
+    pairs = list(itertools.product(methods, study.tasks or [""]))
+    for method, task in tqdm(pairs, "Checking", unit="config", delay=2, leave=False):
+        with located(", ".join(filter(None, [method, task]))):
+            cells[method, task] = checker.check(*methods[method], task)
+    users = [*statements, *(s for parts in methods.values() for part in parts for s in part)]
+    reading.refuse_idle_macros(shared, users, cells[pairs[0]].config)
+    _check_effects(list(cells.values()))
+    _check_distinct("Study.tasks", (f"{x.task} for {method}" for (method, _), x in cells.items()))
 
     runs, cuda_bytes = [], 0 if study.memory_gb else gpus.HOST_BYTES
     for seed in study.seeds:
-        for method, cell in cells:
+        for (method, _), cell in cells.items():
             name = f"{_folder_name(method)}/{_folder_name(cell.task)}/seed{seed}"
-            job = Job(root, name, method, cell.task, seed, cell.frames)
+            job = Job(root, name, method, cell.task, seed, cell.config["train.num_frames"])
             settings = f"{cell.settings}\ntrain.seed = {seed}\n"
-            lifecycle.check_folder(job.folder, settings)
-            runs.append(Run(job, settings, cell.import_folders, cell.memory_bytes, cuda_bytes))
+            lifecycle.check_folder(job.folder, settings, cell.config)
+            folders = cell.config.names.folders
+            runs.append(Run(job, settings, folders, cell.memory_bytes, cuda_bytes))
     return Plan(runs, study.cpus, local, slurm)
+
+
+def _bound_name(statement: Statement) -> str | None:
+    return statement.name if isinstance(statement, Binding) and statement.parameter else None
+
+
+def _check_axes(study: Study) -> None:
+    for name in ("configs", "seeds"):
+        if not getattr(study, name):
+            raise UserError(f"Study.{name} is empty.")
+    sizes = [len(axis) or 1 for axis in (study.configs, study.bindings, study.tasks, study.seeds)]
+    if (count := math.prod(sizes)) > MAX_RUNS:
+        raise UserError(
+            f"This study has {count:,} runs (configs × bindings × tasks × seeds = "
+            f"{' × '.join(map(str, sizes))}), and the limit is {MAX_RUNS:,}. Split it."
+        )
+    _check_distinct("Study.seeds", study.seeds)
+    _check_distinct("Study.tasks", study.tasks)
+    if study.task_binding and not study.tasks:
+        log.warning("Study.task_binding has no effect, since Study.tasks is empty.")
 
 
 def _methods(study: Study) -> dict[str, tuple[str, Sequence[str]]]:
@@ -105,56 +112,22 @@ def _methods(study: Study) -> dict[str, tuple[str, Sequence[str]]]:
         bindings = {binding: [binding] for binding in bindings}
     if not bindings:
         return {name: (file, ()) for name, file in configs.items()}
-    return {
-        f"{name}, {label}" if len(configs) > 1 else label: (file, extra)
+    methods = [
+        (f"{name}, {label}" if len(configs) > 1 else label, (file, extra))
         for name, file in configs.items()
         for label, extra in bindings.items()
-    }
+    ]
+    _check_distinct("The study", (f"the method {name!r}" for name, _ in methods))
+    return dict(methods)
 
 
-def _check(study: Study, statements: Statements, task: str) -> _Cell:
-    bindings = config.bind_statements(statements)
-    if study.tasks:
-        env = config.env_recipe().name
-        key = study.task_binding or TASK_BINDINGS.get(env)
-        if not key:
-            raise UserError(f"Study.tasks needs Study.task_binding, to say what it sets on {env}.")
-        bindings = config.bind_statements(statements + gin_files.read([], [f"{key} = {task!r}"]))
-    with contextlib.closing(Experiment(set_threads=False)) as experiment:
-        settings = experiment.settings
-        workers = min(settings.num_workers, study.cpus - 1)
-        threads = min(settings.threads or study.cpus, study.cpus)
-        machine.check_possible(*experiment.memory_bytes())
-        estimate = sum(experiment.memory_bytes()) + _LEARNER_BYTES + workers * _WORKER_BYTES
-        limits = f"\ntrain.num_workers = {workers}\ntrain.threads = {threads}"
-        return _Cell(
-            task if study.tasks and study.task_binding else experiment.title,
-            settings.num_frames,
-            gin.operative_config_str() + limits,
-            config.import_folders(),
-            study.memory_gb * 1e9 if study.memory_gb else estimate,
-            config.unused(bindings),
-        )
-
-
-def _among(binding: Binding, statements: Statements) -> bool:
-    return any(statement.where == binding.where for statement in statements)
-
-
-def _with_macros(statements: Statements, others: Statements) -> Statements:
-    """`statements`, after the definitions among `others` of the macros that they use."""
-    text = " ".join(repr(s.value) for s in statements if isinstance(s, Binding))
-    named = set(re.findall(r"%([\w/.]+)", text))
-    used: Statements = [s for s in others if isinstance(s, Binding) and s.key in named]
-    rest = [s for s in others if s not in used]
-    return (_with_macros(used, rest) if used else []) + statements
-
-
-def _without_macros_of(own: Statements, shared: Statements) -> Statements:
-    """`shared`, without the macros that only `own` uses."""
-    theirs = _with_macros(own, shared)
-    rest = [s for s in shared if s not in theirs]
-    return _with_macros(rest, [s for s in shared if s in theirs])
+def _check_effects(cells: Sequence[Cell]) -> None:
+    """One of the study's own bindings may be meant for only some of its runs, but not for none."""
+    config.refuse_unused(b for b in cells[0].mistakes if all(b in x.mistakes for x in cells))
+    effective = {line for cell in cells for line, fate in cell.fates.items() if not fate}
+    fates = {line: fate for cell in cells for line, fate in cell.fates.items()}
+    for line in (line for line in fates if line not in effective):
+        log.warning("%s %s.", line, fates[line])
 
 
 def _check_distinct(name: str, items: Iterable[object]) -> None:

@@ -57,7 +57,8 @@ class Slurm:
         warning_seconds: How long before the limit it is told to.
         gpus: For each run. It uses one at most.
         max_runs: At once.
-        options: Further options of sbatch, such as {'account': 'lab', 'qos': 'low'}.
+        options: Further options of sbatch, such as {'account': 'lab', 'qos': 'low'}. They
+            replace ours where the two clash, and False drops one of ours.
         setup: Shell commands to run first, such as 'module load cuda'.
     """
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 from benchmarks.results import page, records, verdicts
 from benchmarks.results.verdicts import Interval
-from latentmdp.runs import config, gin_files
+from latentmdp import config
 from latentmdp.studies.settings import Study
 from tests.helpers import ROOT, STORED
 
@@ -50,7 +50,6 @@ def test_the_page_is_what_the_records_give():
 @pytest.mark.parametrize("name", page.load())
 def test_every_run_of_a_study_is_reported(name):
     [file] = ROOT.glob(f"*/small/{name}.gin")
-    config.bind_statements(gin_files.read([file]), root="Study")
-    study = Study()
+    study: Study = config.Maker(config.read([file], root="Study")).make("Study")
     seeds = {method: page.each(runs, "seed") for method, runs in page.load()[name].items()}
     assert seeds == {key: list(study.seeds) for key in study.bindings or study.configs}

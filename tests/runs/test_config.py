@@ -1,13 +1,14 @@
 import codecs
 import re
+import shutil
 import subprocess
 import sys
 
-import gin
 import pytest
 
-from latentmdp import train
-from latentmdp.runs import config, gin_files, machine
+from latentmdp import config, train
+from latentmdp.config import gin_files
+from latentmdp.runs import machine
 from latentmdp.runs.experiment import Experiment
 
 WALKER = "--gin_file=gin_configs/rcb_walker.gin"
@@ -18,15 +19,14 @@ CONFIGS = sorted(
 )
 
 
+def made(files, parameters=()):
+    with Experiment.read(files, parameters) as experiment:
+        assert experiment.maker.mistakes() == []
+    return experiment.maker
+
+
 def operative(files, parameters=()):
-    config.check_used(_bind_and_build(files, parameters))
-    return gin.operative_config_str()
-
-
-def _bind_and_build(files, parameters):
-    bindings = config.bind(files, parameters)
-    Experiment().close()
-    return bindings
+    return made(files, parameters).operative()
 
 
 def refusal(capsys, tmp_path, *arguments):
@@ -45,7 +45,6 @@ def refusal(capsys, tmp_path, *arguments):
         ("train.sead = 1", "no parameter 'sead'. Nearest: train.seed"),
         ("controlenv.task = 'walker_run'", "Nothing is named 'controlenv'. Nearest: ControlEnv"),
         ("SAC.objectives = [@RBC()]", "Nothing is named 'RBC'. Nearest: .*RCB"),
-        ("ControlEnv.task = walker_run", "gin syntax error.*straight quotes"),
         ("ControlEnv.task = ‘walker_run’", "gin syntax error.*straight quotes"),
         ("SAC.hidden = (1, 2", "gin syntax error"),
         ("train.num_frames = 1,000", "gin syntax error"),
@@ -87,14 +86,13 @@ def test_an_unknown_game_exits_2(capsys, tmp_path):
 def test_a_replay_that_cannot_fit_gives_the_need_and_what_is_free(capsys, tmp_path, monkeypatch):
     monkeypatch.setattr(machine, "free_memory", lambda: 8e9)
     assert re.search(
-        r"needs 14.8 GB for replay.* 8.0 GB is free", refusal(capsys, tmp_path, WALKER)
+        r"needs 14.9 GB for replay.* 8.0 GB is free", refusal(capsys, tmp_path, WALKER)
     )
 
 
 @pytest.mark.parametrize(("name", "limit"), [("rcb_walker", 16e9), ("deepmdp_atari", 7.5e9)])
 def test_the_papers_replay_sizes(name, limit):
-    config.bind([f"gin_configs/{name}.gin"])
-    experiment = Experiment()
+    experiment = Experiment.read([f"gin_configs/{name}.gin"])
     ring, frames = experiment.experience.ring, 2 * 3 if "walker" in name else 1
     assert frames * 84 * 84 * ring.size < ring.tick_bytes * ring.size < limit
     # The walker's whole run stays in replay, with each episode's final observation.
@@ -153,7 +151,8 @@ def test_files_as_people_save_them_give_the_same_run(tmp_path, monkeypatch):
 
 def test_the_digest_follows_values_and_not_their_spelling():
     def digest(*parameters):
-        return config.digest(operative(["gin_configs/sac_walker.gin"], parameters))
+        maker = made(["gin_configs/sac_walker.gin"], parameters)
+        return config.digest(maker.operative(), maker.config, ["train.num_frames"])
 
     plain = digest()
     assert digest("train.num_frames = 1e3", "SAC.hidden = [1024, 1024, 1024.0]") == plain
@@ -161,22 +160,24 @@ def test_the_digest_follows_values_and_not_their_spelling():
 
 
 def test_a_parameter_added_since_a_run_was_stored_counts_as_its_default():
-    now = operative(["gin_configs/sac_walker.gin"])
+    maker = made(["gin_configs/sac_walker.gin"])
+    now = maker.operative()
     stored = now.replace("SAC.max_shift = 0\n", "")
     assert stored != now
-    assert config.differences(stored, now) == []
-    assert config.differences(stored, now.replace("shift = 0", "shift = 4")) == [
+    assert config.differences(stored, now, maker.config) == []
+    assert config.differences(stored, now.replace("shift = 0", "shift = 4"), maker.config) == [
         "SAC.max_shift: 0 -> 4"
     ]
 
 
 @pytest.mark.parametrize("file", CONFIGS)
 def test_a_shipped_config_uses_its_own_bindings_and_survives_being_stored(file, tmp_path):
-    own = [b for b in _bind_and_build([file], ["train.threads = 1"]) if str(b.file).endswith(file)]
-    text = gin.operative_config_str()
-    assert [binding.key for binding in own if f"\n{binding.key} =" not in text] == []
-    (tmp_path / "config.gin").write_text(text)
-    assert config.differences(text, operative([tmp_path / "config.gin"])) == []
+    # A copy of the shipped folder, so that its files are judged as a user's would be.
+    shutil.copytree(gin_files.SHIPPED, tmp_path / "gin_configs")
+    maker = made([tmp_path / file], ["train.threads = 1"])
+    assert [binding.key for binding in maker.unused() if binding.file == tmp_path / file] == []
+    (tmp_path / "config.gin").write_text(maker.operative())
+    assert operative([tmp_path / "config.gin"]) == maker.operative()
 
 
 def test_help_does_not_load_tensorflow():

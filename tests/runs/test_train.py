@@ -13,7 +13,7 @@ from tensorboard.util.tensor_util import make_ndarray
 
 from latentmdp import train
 from latentmdp.errors import RunError, UserError
-from latentmdp.runs import config, launch
+from latentmdp.runs import launch
 from latentmdp.runs.experiment import Experiment
 from latentmdp.runs.folder import RunFolder
 from latentmdp.spec import Needs
@@ -187,10 +187,10 @@ def test_atari_trains_with_several_games_at_once(game, tmp_path):
 
 def test_evaluation_has_the_asked_angles_and_distractors():
     def frames(*bindings):
-        config.bind(
+        experiment = Experiment.read(
             ["gin_configs/rcb_walker_unseen.gin"], [*tiny("walker"), *EVALUATION, *bindings]
         )
-        experiment, seen = Experiment(), []
+        seen = []
         experiment.agent.act = lambda _, context, *__, **___: (
             seen.append(context) or np.zeros((2, 6))
         )
@@ -207,8 +207,9 @@ def test_evaluation_has_the_asked_angles_and_distractors():
 def test_a_pair_shares_its_two_angles(fresh):
     bindings = ["train.num_frames = 200", "train.warmup_frames = 200", "train.num_envs = 2"]
     bindings += ["train.episodes_per_block = 2", f"train.fresh_contexts = {fresh}"]
-    config.bind(["gin_configs/rcb_walker.gin"], [*tiny("walker"), *bindings])
-    experience = Experiment().experience
+    experience = Experiment.read(
+        ["gin_configs/rcb_walker.gin"], [*tiny("walker"), *bindings]
+    ).experience
     experience.open(None)
     for _ in range(27):  # Four episodes in each of the two streams: four blocks.
         experience.start_tick()

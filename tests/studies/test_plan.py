@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from latentmdp import sweep, train
-from latentmdp.runs import config, gin_files
+from latentmdp import config, sweep, train
+from latentmdp.config import gin_files
 from latentmdp.studies import local, plan
 from latentmdp.studies.settings import Study
 from tests.helpers import ROOT
@@ -88,8 +88,7 @@ def test_train_points_a_study_to_sweep(capsys):
     ],
 )
 def test_the_papers_studies_name_real_configs(file, runs):
-    config.bind_statements(gin_files.read([f"{file}.gin"]), root="Study")
-    study = Study()
+    study: Study = config.Maker(config.read([f"{file}.gin"], root="Study")).make("Study")
     found = {gin_files.find(name) for name in study.configs.values()}
     assert len(found) * len(study.tasks) * len(study.seeds) == runs
 

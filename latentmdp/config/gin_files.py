@@ -1,75 +1,33 @@
-"""Reads gin text into statements that remember where they came from. Nothing is bound here."""
+"""Finds gin files, and reads them into statements that remember where they came from."""
 
-import dataclasses
-import io
-import tokenize
-from collections.abc import Iterator, Sequence
+import contextlib
+import json
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from gin import config_parser
 
+from latentmdp.config import syntax
+from latentmdp.config.statements import Binding, Folder, Import, Statement
 from latentmdp.errors import UserError, suggest
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # Inside the package in a wheel, and beside it in a checkout.
 SHIPPED = (_PACKAGE if (_PACKAGE / "gin_configs").is_dir() else _PACKAGE.parent) / "gin_configs"
+_FOLDER_NOTE = "# Imports from "
 
 
-@dataclasses.dataclass(frozen=True)
-class Reference:
-    """`@name`, or `@name()` if `called`."""
-
-    name: str
-    called: bool
-
-    def __repr__(self) -> str:
-        return f"@{self.name}{'()' * self.called}"
-
-
-@dataclasses.dataclass(frozen=True)
-class Macro:
-    """`%name`."""
-
-    name: str
-
-    def __repr__(self) -> str:
-        return f"%{self.name}"
-
-
-@dataclasses.dataclass(frozen=True)
-class Binding:
-    """`name.parameter = value`, or a macro's definition if `parameter` is empty."""
-
-    name: str  # With its scope, if it has one.
-    parameter: str
-    value: Any
-    where: str
-    file: Path | None
-
-    @property
-    def key(self) -> str:
-        return f"{self.name}.{self.parameter}" if self.parameter else self.name
-
-
-@dataclasses.dataclass(frozen=True)
-class Import:
-    """`import module`."""
-
-    module: str
-    where: str
-    file: Path | None
-
-
-def read(files: Sequence[str | Path], parameters: Sequence[str] = ()) -> list[Binding | Import]:
+def read(files: Sequence[str | Path], parameters: Sequence[str] = ()) -> list[Statement]:
     """The statements of `files`, then those of `parameters`."""
     statements = [statement for file in files for statement in read_file(file)]
     return statements + [statement for text in parameters for statement in read_text(text)]
 
 
 def values(text: str) -> dict[str, Any]:
-    """The last value of each binding in `text`."""
-    return {s.key: s.value for s in read_text(text) if isinstance(s, Binding)}
+    """The last value of each binding in settings that a run stored."""
+    return {s.key: s.value for s in read_text(text, words=False) if isinstance(s, Binding)}
 
 
 def plain(value: Any) -> Any:
@@ -77,7 +35,12 @@ def plain(value: Any) -> Any:
     return tuple(map(plain, value)) if isinstance(value, list | tuple) else value
 
 
-def read_file(name: str | Path, including: Sequence[Path] = ()) -> Iterator[Binding | Import]:
+def folder_notes(folders: Iterable[str]) -> str:
+    """Comments that tell `read_text` where the imports of a stored config were found."""
+    return "".join(f"{_FOLDER_NOTE}{json.dumps(folder)}\n" for folder in folders)
+
+
+def read_file(name: str | Path, including: Sequence[Path] = ()) -> Iterator[Statement]:
     """A file's statements, with its includes expanded in place."""
     path = find(name, including[-1] if including else None)
     if path in including:
@@ -90,30 +53,26 @@ def read_file(name: str | Path, including: Sequence[Path] = ()) -> Iterator[Bind
     yield from read_text(text, [*including, path])
 
 
-def read_text(text: str, including: Sequence[Path] = ()) -> Iterator[Binding | Import]:
+def read_text(text: str, including: Sequence[Path] = (), words: bool = True) -> Iterator[Statement]:
     """The statements of the last file in `including`, or of a --gin_param if there is none."""
     file = including[-1] if including else None
+    flag = f"--gin_param={text if len(text) <= 200 else textwrap.shorten(text, 80)!r}"
 
     def locate(line: int | None) -> str:
-        return f"{file}, line {line}" if file else f"--gin_param={text!r}"
+        return f"{file}, line {line}" if file else flag
 
     try:
-        statements = list(config_parser.ConfigParser(io.StringIO(text + "\n"), _Delegate()))
-    except (SyntaxError, tokenize.TokenError) as error:
-        if isinstance(error, SyntaxError):
-            message, line = error.msg.splitlines()[0], error.lineno
-        else:
-            message, line = error.args[0], min(error.args[1][0], len(text.splitlines()))
-        raise UserError(
-            f"{locate(line)}: gin syntax error: {message.rstrip('.')}. A binding reads "
-            "Name.parameter = value, with strings in straight quotes, saved as UTF-8."
-        ) from None
+        statements = syntax.parse(text, words, typed=not file)
+    except syntax.GinSyntaxError as error:
+        raise UserError(f"{locate(error.line)}: {error}") from None
+    yield from _noted_folders(text)
+    beside = Folder(str(file.parent if file else Path.cwd()))
     for statement in statements:
         where = locate(statement.location.line_num)
         if isinstance(statement, config_parser.IncludeStatement):
             yield from read_file(statement.filename, including)
         elif isinstance(statement, config_parser.ImportStatement):
-            yield Import(statement.module, where, file)
+            yield from (beside, Import(statement.module, where))
         elif isinstance(statement, config_parser.BindingStatement):
             name = "/".join(filter(None, [statement.scope, statement.selector]))
             yield Binding(name, statement.arg_name, statement.value, where, file)
@@ -133,9 +92,8 @@ def find(name: str | Path, including: Path | None = None) -> Path:
     raise UserError(f"No gin file {str(name)!r}{origin}. {suggest(str(name), known)}")
 
 
-class _Delegate(config_parser.ParserDelegate):
-    def configurable_reference(self, scoped_configurable_name: str, evaluate: bool) -> Reference:
-        return Reference(scoped_configurable_name, evaluate)
-
-    def macro(self, macro_name: str) -> Macro:
-        return Macro(macro_name)
+def _noted_folders(text: str) -> Iterator[Folder]:
+    for line in text.splitlines():
+        if line.startswith(_FOLDER_NOTE + '"'):
+            with contextlib.suppress(json.JSONDecodeError):  # Then it is someone's own comment.
+                yield Folder(json.loads(line.removeprefix(_FOLDER_NOTE)))
