@@ -1,6 +1,7 @@
 """Trained runs, from Python. Start with `latentmdp.load` or `latentmdp.fit`."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from latentmdp.envs import slots
 from latentmdp.errors import UserError
-from latentmdp.runs import inference, stored
+from latentmdp.runs import inference, launch, lifecycle, stored
 
 _LACKING = {"act": "no policy", "predict": "no latent transition model"}
 
@@ -107,6 +108,27 @@ class Run:
         context = context.reshape(len(pixels), spec.context_size)
         result = self._call(function, pixels, context).numpy()
         return result.reshape((*batch, *result.shape[1:]))[()]
+
+
+def fit(
+    gin_files: str | Path | Iterable[str | Path],
+    bindings: str | Iterable[str],
+    root_dir: str | Path | None,
+    callbacks: lifecycle.Callback | Iterable[lifecycle.Callback],
+) -> Run:
+    """See `latentmdp.fit`."""
+    files = _listed("gin_files", gin_files, (str, os.PathLike), "paths")
+    lines = _listed("bindings", bindings, str, "strings, such as 'train.seed = 1'")
+    functions = _listed("callbacks", callbacks, Callable, "functions")
+    return Run(launch.complete(files, lines, root_dir, callbacks=functions)[0])
+
+
+def _listed(name: str, given: Any, kind: Any, wanted: str) -> list[Any]:
+    """One item stands for a list of one."""
+    items = list(given) if isinstance(given, Iterable) and not isinstance(given, kind) else [given]
+    if isinstance(given, dict) or not all(isinstance(item, kind) for item in items):
+        raise UserError(f"`{name}` must be a list of {wanted}, not {given!r}.")
+    return items
 
 
 def _rows(name: str, x: np.ndarray, shape: Sequence[int]) -> tuple[np.ndarray, tuple[int, ...]]:

@@ -17,3 +17,4 @@ def restore_logging():
     yield
     logger = logging.getLogger("latentmdp")
     logger.handlers, logger.propagate = [], True
+    logger.setLevel(logging.NOTSET)

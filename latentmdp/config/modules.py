@@ -5,6 +5,7 @@ import importlib
 import site
 import sys
 import sysconfig
+import threading
 from collections.abc import Iterator, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
@@ -39,10 +40,10 @@ class _Finder:
     """Finds a module in the given folders, unless an installed one has its name."""
 
     def __init__(self, folders: Sequence[str]) -> None:
-        self._folders = list(folders)
+        self._folders, self._thread = list(folders), threading.get_ident()
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if path is not None or name in _NEVER_REPLACED:
+        if path is not None or name in _NEVER_REPLACED or threading.get_ident() != self._thread:
             return None
         if not (spec := PathFinder.find_spec(name, self._folders)):
             return None
@@ -66,11 +67,13 @@ def _preferring(finder: _Finder) -> Iterator[None]:
         if (folder := _folder(spec)) != _folder_of_module(module):
             aside[name, folder] = _remove(name)
             sys.modules.update(_shelved.get((name, folder), {}))
-    sys.meta_path.insert(sys.meta_path.index(PathFinder), finder)
+    # New lists, since another thread may be going through the old one.
+    place = sys.meta_path.index(PathFinder)
+    sys.meta_path = [*sys.meta_path[:place], finder, *sys.meta_path[place:]]
     try:
         yield
     finally:
-        sys.meta_path.remove(finder)
+        sys.meta_path = [other for other in sys.meta_path if other is not finder]
         for (name, folder), family in aside.items():
             _shelved[name, folder] = _remove(name)
             sys.modules.update(family)

@@ -7,7 +7,7 @@ was imported for another config makes no name ambiguous and replaces no class.
 import dataclasses
 import inspect
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -28,7 +28,7 @@ class _Added:
     folder: str | None
     selectors: set[str]
     clashing: dict[str, Configurable]  # gin's registry holds something else under these names.
-    constants: dict[str, Any]
+    constants: SelectorMap
     bindings: list[Binding]
 
 
@@ -60,14 +60,13 @@ class Names:
             # A module may share a sibling with one that was imported earlier from its folder.
             near = [added for added in _added.values() if added.folder in self.folders]
             configurables = dict(gin.config._REGISTRY.items())
-            self._constants = SelectorMap()
-            constants = dict(gin.config._CONSTANTS.items())
             for added in [*near, *own.values()]:
                 configurables |= added.clashing
-                constants |= added.constants
             self._registry = _select(configurables, own)
-        for name, value in constants.items():
-            self._constants[name] = value
+            self._constants = [  # In order of preference.
+                *(_merged(added.constants for added in group) for group in (own.values(), near)),
+                _merged([gin.config._CONSTANTS]),
+            ]
 
     def lookup(self, name: str) -> Configurable:
         """What a name stands for, whether or not it has a scope."""
@@ -114,12 +113,22 @@ class Names:
 
     def constants(self, name: str) -> dict[str, Any]:
         """Each `gin.constant` that the name could mean."""
-        return {full: self._constants[full] for full in self._constants.matching_selectors(name)}
+        for constants in self._constants:
+            if found := constants.matching_selectors(name):
+                return {full: constants[full] for full in found}
+        return {}
 
 
 def is_shipped(entry: Configurable) -> bool:
     """Whether the configurable is one of this package's."""
     return entry.selector.startswith("latentmdp.")
+
+
+def _merged(maps: Iterable[SelectorMap]) -> SelectorMap:
+    merged = SelectorMap()
+    for name, value in (item for each in maps for item in each.items()):
+        merged[name] = value
+    return merged
 
 
 def _select(configurables: dict[str, Configurable], own: dict[str, _Added]) -> SelectorMap:
@@ -175,6 +184,4 @@ def _import(statement: Import, folders: Sequence[str]) -> _Added:
             if not gin.config._CONSTANTS.matching_selectors(name):
                 gin.constant(name, value)
     bound = [dataclasses.replace(binding, where=f"Module {statement.module}") for binding in bound]
-    return _added.setdefault(
-        module, _Added(folder, set(new), clashing, dict(constants.items()), bound)
-    )
+    return _added.setdefault(module, _Added(folder, set(new), clashing, constants, bound))

@@ -17,10 +17,22 @@ def train(
     profile: bool = False,
 ) -> dict[str, Any]:
     """Starts, resumes or extends a run, and returns its summary."""
+    return complete(gin_files, gin_params, root_dir, profile)[1]
+
+
+def complete(
+    gin_files: Sequence[str | Path],
+    gin_params: Sequence[str],
+    root_dir: str | Path | None,
+    profile: bool = False,
+    callbacks: Sequence[lifecycle.Callback] = (),
+) -> tuple[Path, dict[str, Any]]:
+    """As `train`, and it returns the run's folder too."""
     with Experiment.read(gin_files, gin_params) as experiment:
         config.refuse_unused(experiment.maker.mistakes())
         operative = experiment.maker.operative()
         digest = config.digest(operative, experiment.config, ignored=["train.num_frames"])
-        name = f"{Path(gin_files[0]).stem}-seed{experiment.settings.seed}-{digest}"
-        folder = RunFolder(Path(root_dir).expanduser() if root_dir else Path("runs", name))
-        return lifecycle.complete(experiment, folder, operative, profile)
+        stem = Path(gin_files[0]).stem if gin_files else "run"
+        name = f"{stem}-seed{experiment.settings.seed}-{digest}"
+        path = Path(root_dir).expanduser() if root_dir else Path("runs", name)
+        return path, lifecycle.complete(experiment, RunFolder(path), operative, profile, callbacks)

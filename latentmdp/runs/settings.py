@@ -14,26 +14,30 @@ from latentmdp.ranges import Count, Positive, Range, Size
 @gin.configurable("train")
 @dataclasses.dataclass(kw_only=True)
 class Settings:
-    """Frames are the simulator's, before action repeat; for DonutWorld they are samples drawn.
+    """The settings that every run has, whatever its environment and agent.
+
+    A frame is one step of the simulator, so an action that is repeated four times takes four
+    frames. For DonutWorld, a frame is one sample drawn.
 
     Attributes:
         env: The environment's class.
         agent: The agent's class.
         seed: Every random draw derives from it.
-        num_frames: The run's length.
+        num_frames: The run's length, in frames.
         warmup_frames: Frames of random actions before learning starts.
         batch_size: Transitions in an update.
         updates_per_step: Updates for each agent step after the warm-up.
-        replay_capacity: In transitions. An episode's final observation takes the room of one.
-        frame_stack: Frames in a state.
+        replay_capacity: How many transitions the replay holds. An episode's final observation
+            takes the room of one.
+        frame_stack: How many of the latest observations make up a state.
         num_envs: Environments that step together.
         episodes_per_block: Consecutive episodes of an environment that share their contexts.
         fresh_contexts: Renders each sampled second view again, in a new context.
         draws: Next states for each state and action, where they can be drawn at will.
-        log_every: In frames.
-        eval_every: In frames.
-        eval_episodes: For each evaluation context. 0 turns evaluation off.
-        checkpoint_every: In frames.
+        log_every: Frames between lines of metrics.
+        eval_every: Frames between evaluations.
+        eval_episodes: Episodes for each evaluation context. 0 turns evaluation off.
+        checkpoint_every: Frames between checkpoints.
         keep_weights: Keeps the weights of every checkpoint, to evaluate later.
         num_workers: Processes that simulate beside the learner. 0 simulates in its process.
         threads: The learner's CPU threads. 0 uses every core.

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from latentmdp import config
 from latentmdp.config import gin_files, reading
 from latentmdp.config.statements import Binding, Statement
+from latentmdp.envs.atari import find_game
 from latentmdp.errors import UserError
 from latentmdp.runs import machine
 from latentmdp.runs.experiment import Experiment
@@ -22,7 +23,7 @@ class Cell(NamedTuple):
 
     Attributes:
         task: Its name in reports.
-        config: What was given.
+        config: What was given. Cells of one method may share it.
         settings: What a run is to read, but for its seed.
         memory_bytes: What to set aside for a run.
         mistakes: The study's shared bindings for things that this cell never names.
@@ -38,19 +39,30 @@ class Cell(NamedTuple):
 
 
 @dataclasses.dataclass
-class Checker:
-    """A cell reads its config, then what the study shares, then its alternative, then its task."""
+class Method:
+    """Its runs read `base`, then what the study shares, then `alternative`, then their task."""
 
     study: Study
+    base: list[Statement]
     shared: list[Statement]
-    _built: list[list[Binding]] = dataclasses.field(default_factory=list)
+    alternative: list[Statement]
+    _first: Cell | None = None
 
-    def check(self, base: list[Statement], alternative: list[Statement], task: str) -> Cell:
-        study, statements = self.study, [*base, *self.shared, *alternative]
+    def check(self, task: str) -> Cell:
+        first = self._first
+        if first and first.config["train.env"].name == "AtariEnv" and not self.study.task_binding:
+            # Games are slow to load, and differ only in their number of actions.
+            settings = f"{first.settings}\nAtariEnv.game = {task!r}"
+            return first._replace(task=find_game(task), settings=settings)
+        cell = self._make(task)
+        self._first = first or cell
+        return cell
+
+    def _make(self, task: str) -> Cell:
+        study, statements = self.study, [*self.base, *self.shared, *self.alternative]
         given = config.resolve(statements)
-        reading.refuse_idle_macros([*base, *alternative], statements, given)
-        shared, varied = _among(given, self.shared), _among(given, alternative)
-        method = list(given.bindings.values())
+        reading.refuse_idle_macros([*self.base, *self.alternative], statements, given)
+        shared, varied = _among(given, self.shared), _among(given, self.alternative)
         fixed = {"train.seed": "Study.seeds"}
         if study.tasks:
             given = config.resolve([*statements, *self._task_binding(given, task)])
@@ -65,8 +77,7 @@ class Checker:
             mistakes, operative = maker.mistakes(), maker.operative()
             config.refuse_unused(binding for binding in mistakes if binding not in shared)
             machine.check_possible(*experiment.memory_bytes())
-            if method not in self._built:  # Its networks are much the same on every task.
-                self._built.append(method)
+            if not self._first:  # The networks are much the same on every task.
                 experiment.build()
         workers = min(settings.num_workers, study.cpus - 1)
         threads = min(settings.threads or study.cpus, study.cpus)

@@ -17,7 +17,7 @@ from latentmdp.config import gin_files, reading
 from latentmdp.config.statements import Binding, Statement, located
 from latentmdp.errors import UserError
 from latentmdp.runs import gpus, lifecycle
-from latentmdp.studies.cells import Cell, Checker
+from latentmdp.studies.cells import Cell, Method
 from latentmdp.studies.jobs import Job
 from latentmdp.studies.settings import Local, Slurm, Study
 
@@ -52,19 +52,18 @@ def make(files: Sequence[str | Path], parameters: Sequence[str], root: Path) -> 
     _check_axes(study)
 
     beside = own.bindings["Study.configs"].file
-    methods = {}
+    methods, users = {}, list(statements)
     for method, (file, extra) in _methods(study).items():
         with located(method):
-            methods[method] = (
-                gin_files.read([gin_files.find(file, beside)]),
-                gin_files.read([], extra),
-            )
-    checker, cells = Checker(study, shared), {}
-    pairs = list(itertools.product(methods, study.tasks or [""]))
-    for method, task in tqdm(pairs, "Checking", unit="config", delay=2, leave=False):
+            base = gin_files.read([gin_files.find(file, beside)])
+            alternative = gin_files.read([], extra)
+        methods[method] = Method(study, base, shared, alternative)
+        users += base + alternative
+    pairs, cells = list(itertools.product(methods, study.tasks or [""])), {}
+    log.info("Checking the settings of %s runs.", f"{len(pairs) * len(study.seeds):,}")
+    for method, task in tqdm(pairs, "Checking", unit="config", leave=False, disable=None):
         with located(", ".join(filter(None, [method, task]))):
-            cells[method, task] = checker.check(*methods[method], task)
-    users = [*statements, *(s for parts in methods.values() for part in parts for s in part)]
+            cells[method, task] = methods[method].check(task)
     reading.refuse_idle_macros(shared, users, cells[pairs[0]].config)
     _check_effects(list(cells.values()))
     _check_distinct("Study.tasks", (f"{x.task} for {method}" for (method, _), x in cells.items()))

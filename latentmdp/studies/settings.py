@@ -20,7 +20,7 @@ class Study:
         task_binding: What a task is bound to, for an environment of your own.
         seeds: Values of `train.seed`.
         cpus: Cores for each run. They limit its workers and its threads.
-        memory_gb: For each run. None estimates it from the replay and the batch.
+        memory_gb: Memory for each run. None estimates it from the replay and the batch.
     """
 
     configs: Sequence[str] | dict[str, str]
@@ -38,8 +38,8 @@ class Local:
     """Limits on this machine, beyond those of its cores and its free memory.
 
     Attributes:
-        max_runs: At once.
-        runs_per_gpu: 0 leaves the GPUs unused.
+        max_runs: The most runs at one time.
+        runs_per_gpu: How many runs share a GPU. 0 leaves the GPUs unused.
     """
 
     max_runs: Size | None = None
@@ -52,11 +52,11 @@ class Slurm:
     """What each job of the array asks for.
 
     Attributes:
-        partition: None takes the cluster's default.
+        partition: The queue to submit to. None takes the cluster's default.
         minutes: The time limit. A run that nears it saves, and is queued again.
-        warning_seconds: How long before the limit it is told to.
-        gpus: For each run. It uses one at most.
-        max_runs: At once.
+        warning_seconds: How long before the limit a run is told to save.
+        gpus: GPUs for each run. It uses one at most.
+        max_runs: The most runs at one time.
         options: Further options of sbatch, such as {'account': 'lab', 'qos': 'low'}. They
             replace ours where the two clash, and False drops one of ours.
         setup: Shell commands to run first, such as 'module load cuda'.

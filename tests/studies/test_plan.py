@@ -12,6 +12,7 @@ STUDY = f"""
 Study.configs = [{str(ROOT / "examples/catch.gin")!r}]
 Study.seeds = [0]
 """
+TASKS = "Study.task_binding = 'C51.encoder_loss'\nStudy.tasks = [all]\n"
 
 
 def make(tmp_path, text, *parameters):
@@ -44,6 +45,13 @@ DeepMDP.reward_weight = 7  # Only one of the configs builds it.
     assert not (tmp_path / "out").exists()
 
 
+def test_each_game_of_a_study_has_settings_of_its_own(tmp_path):
+    text = "Study.configs = ['gin_configs/c51_atari_small.gin']\nStudy.tasks = [pong, Q-bert]"
+    runs = make(tmp_path, text).runs
+    assert [run.job.task for run in runs] == ["pong", "qbert"]
+    assert [gin_files.values(run.settings)["AtariEnv.game"] for run in runs] == ["pong", "Q-bert"]
+
+
 def test_any_names_get_folders_of_their_own_inside_the_study(tmp_path):
     names = ["a", "A", "a b", "a/b", "../..", "", "é", "$(x)", "n" * 300]
     runs = make(tmp_path, f"Study.bindings = { {name: [] for name in names} }").runs
@@ -64,6 +72,25 @@ def test_any_names_get_folders_of_their_own_inside_the_study(tmp_path):
         ("Study.bindings = ['SAC.n_step = 2']", "never builds SAC"),
         ("SAC.n_step = 2", "never builds SAC"),
         ("train.seed = 2", "Bind Study.seeds"),
+        ("Study.bindings = ['runs.settings.train.seed = 2']", "Bind Study.seeds"),
+        (f"{TASKS}C51.encoder_loss = 'none'", "sets C51.encoder_loss itself. Bind Study.tasks"),
+        (f"{TASKS}Study.bindings = ['C51.encoder_loss = none']", "Bind Study.tasks"),
+        ("include 'gin_configs/smoke.gin'\nControlEnv.task = 'cheetah_run'", "Bind Study.tasks"),
+        ("Study.configs = {'a': 'x.gin', 'a': 'y.gin'}", "line 4: The dict has the key 'a' twice"),
+        ("Slurm.options = {'qos': 'a', 'qos': 'b'}", "the key 'qos' twice"),
+        ("A = 'a'\nStudy.bindings = {%A: [], 'a': []}", "stand for the same value"),
+        (
+            "Study.configs = {'a': 'x', 'a, b': 'y'}\nStudy.bindings = {'b, c': [], 'c': []}",
+            "the method 'a, b, c' twice",
+        ),
+        ("FRAMES = 3", "macro that is not used"),
+        pytest.param(
+            f"Study.seeds = {list(range(101))}\nStudy.tasks = {list(map(str, range(100)))}",
+            "10,100 runs",
+            id="too many runs",
+        ),
+        ("train.replay_capacity = 1e12\ntrain.num_frames = 1e12", "limit for a run is 4,000 GB"),
+        ("C51.hidden = (1e9,)", "the limit is 1,000,000,000"),
         ("Study.configs = ['gin_configs/c51_atari.gin']\nStudy.tasks = ['pnog']", "Nearest: pong"),
         ("Study.configs = ['gin_configs/c51_atari.gin']\nStudy.tasks = ['pong', 'Pong']", "twice"),
     ],
@@ -73,6 +100,15 @@ def test_a_faulty_study_exits_2_before_anything_starts(tmp_path, capsys, text, c
     assert sweep.main([f"--gin_file={tmp_path}/study.gin", f"--root_dir={tmp_path}/out"]) == 2
     assert cause in capsys.readouterr().err
     assert not (tmp_path / "out").exists()
+
+
+def test_a_binding_that_holds_in_no_run_is_warned_of(tmp_path, caplog):
+    text = "C51.n_step = 2\nC51.atoms = 5\ntrain.threads = 8\nStudy.bindings = ['C51.n_step = 3']"
+    make(tmp_path, text)
+    assert [message.partition(", line ")[2] for message in caplog.messages] == [
+        "4: C51.n_step has no effect, since Study.bindings sets it again.",
+        "6: train.threads is lowered to 1, to fit Study.cpus.",
+    ]
 
 
 def test_train_points_a_study_to_sweep(capsys):
