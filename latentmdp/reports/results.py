@@ -77,8 +77,8 @@ def collect(root: Path) -> list[Result]:
     results = list(_walk(root))
     if not results:
         raise UserError(f"{root} holds no run and no study.")
-    for result in (result for result in results if result.state == "damaged"):
-        log.warning("Warning: %s", result.note)
+    for result in (result for result in results if result.note):
+        log.warning("Warning: %s: %s", result.folder, result.note)
     whole = [result for result in results if result.state != "damaged"]
     _fill_added_settings(whole)
     _tell_methods_apart(whole)

@@ -1,8 +1,10 @@
 """The run folder: what it holds, whether that is whole, and who may write to it."""
 
 import contextlib
+import functools
 import importlib.metadata
 import json
+import logging
 import math
 import platform
 import re
@@ -22,11 +24,13 @@ _STAMP = "# latentmdp run folder, format "
 _IMPORTS = "# Imports from "
 # The first announces the second, so that a config.gin that was cut short is known.
 _BEGINNING, _END = "# The settings begin here.", "# The settings end here."
+_CHECKSUM = " The CRC-32 of the lines above is "
 _OUTPUTS = ("metrics.jsonl", "summary.json", "curve.png", "video.mp4", "checkpoints")
 _LIBRARIES = ("tensorflow", "keras", "numpy", "gymnasium", "mujoco", "dm_control", "ale-py")
 # A summary's scores, and their names in the metrics.
 _SCORES = {"eval/return": "eval/return", "position_r2": "probe/position_r2"}
 
+log = logging.getLogger(__name__)
 Line = dict[str, float]
 
 
@@ -39,7 +43,7 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.config_path, self.metrics_path = path / "config.gin", path / "metrics.jsonl"
-        self._summary, self._saved = path / "summary.json", path / ".saved"
+        self.summary_path, self._saved = path / "summary.json", path / ".saved"
 
     def settings(self) -> str | None:
         """The text of its config.gin, or None if this is not a run's folder."""
@@ -54,6 +58,9 @@ class RunFolder:
         # Version 0.2 wrote no last line, but it listed train.xla after all else of train's.
         if (_END if _BEGINNING in stored else "\ntrain.xla = ") not in stored:
             raise self.damaged_config("it was cut short")
+        above, signed, rest = stored.partition(_END + _CHECKSUM)
+        if signed and rest.strip() != _signature(above):
+            _warn_once(f"{self.config_path} has been changed since the run wrote it.")
         return stored
 
     def damaged_config(self, fault: str = "it cannot be read as a run's settings") -> DamagedError:
@@ -85,12 +92,12 @@ class RunFolder:
 
     def summary(self) -> dict[str, Any] | None:
         """The summary of a finished run, or None."""
-        if not self._summary.is_file():
+        if not self.summary_path.is_file():
             return None
-        if summary := _record(files.read(self._summary)):
+        if summary := _record(files.read(self.summary_path)):
             return summary
         remedy = "Delete it, and the command that trained the run will write it again."
-        raise DamagedError(self._summary, "it is not a run's summary", remedy)
+        raise DamagedError(self.summary_path, "it is not a run's summary", remedy)
 
     def verified_lines(self) -> list[Line]:
         """The run's metrics. If it is finished, they must be those that it finished with."""
@@ -98,8 +105,8 @@ class RunFolder:
         if summary is None:
             return lines
         last = int(lines[-1]["frames"]) if lines else 0
-        if last < summary["frames"]:
-            fault = f"it ends at {last:,} of the {summary['frames']:,} frames in summary.json"
+        if last != summary["frames"]:
+            fault = f"it ends at {last:,} frames, but summary.json says {summary['frames']:,}"
         elif summary.get("metrics_crc32", crc := self._checksum()) != crc or any(
             summary[key] != next((line[name] for line in reversed(lines) if name in line), None)
             for key, name in _SCORES.items()
@@ -113,7 +120,7 @@ class RunFolder:
 
     def was_saved(self) -> bool:
         """Whether its history says that the run once had a checkpoint."""
-        return self._summary.is_file() or any(
+        return self.summary_path.is_file() or any(
             self._saved.exists() or "perf/checkpoint_seconds" in line for line in self.lines()
         )
 
@@ -142,18 +149,18 @@ class RunFolder:
     def begin(self, operative: str, import_folders: Sequence[str]) -> None:
         """Records the settings, and marks the run as unfinished."""
         notes = "".join(f"{_IMPORTS}{json.dumps(folder)}\n" for folder in import_folders)
-        text = f"{_STAMP}{FORMAT}\n{notes}{_BEGINNING}\n\n{operative.rstrip()}\n\n{_END}\n"
+        text = f"{_STAMP}{FORMAT}\n{notes}{_BEGINNING}\n\n{operative.rstrip()}\n\n"
         # The summary goes once the new settings are written, and before they take effect.
         with files.replacing(self.config_path) as partial:
-            partial.write_text(text, "utf-8")
-            self._summary.unlink(missing_ok=True)
+            partial.write_text(f"{text}{_END}{_CHECKSUM}{_signature(text)}\n", "utf-8")
+            self.summary_path.unlink(missing_ok=True)
 
     def finish(self, results: dict[str, Any]) -> dict[str, Any]:
         versions = {"latentmdp": latentmdp.__version__, "python": platform.python_version()}
         versions |= {name: importlib.metadata.version(name) for name in _LIBRARIES}
         summary = {"format": FORMAT} | results | {"metrics_crc32": self._checksum()}
         summary |= {"versions": versions, "commit": _commit()}
-        files.write_text(self._summary, json.dumps(summary, indent=2) + "\n")
+        files.write_text(self.summary_path, json.dumps(summary, indent=2) + "\n")
         return summary
 
     @property
@@ -169,7 +176,16 @@ class RunFolder:
     def _has_trained(self) -> bool:
         """Whether files other than config.gin show that this is a run's folder."""
         checkpoints = self.path.glob(f"checkpoints/checkpoint-{'[0-9]' * 12}.npz")
-        return any(checkpoints) or b'"latentmdp": ' in files.read(self._summary)
+        return any(checkpoints) or b'"latentmdp": ' in files.read(self.summary_path)
+
+
+def _signature(text: str) -> str:
+    return f"{zlib.crc32(text.encode()):08x}."
+
+
+@functools.cache
+def _warn_once(message: str) -> None:
+    log.warning("Warning: %s", message)
 
 
 def _record(text: bytes) -> dict[str, Any] | None:

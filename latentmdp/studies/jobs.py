@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import json
 import re
+import zlib
 from collections.abc import Callable, Container, Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -20,7 +21,7 @@ _NEVER_BEGAN = "Its Slurm job ended before the run began. It was cancelled, or i
 
 class Status(NamedTuple):
     state: State
-    cause: str = ""  # Of a failure, or of damage.
+    cause: str = ""  # Of a failure, or what is wrong with its files.
 
 
 @dataclasses.dataclass
@@ -44,8 +45,12 @@ class Job:
     def file(self, suffix: Literal[".json", ".gin", ".state"]) -> Path:
         return self.root / "jobs" / (self.name + suffix)
 
+    def checksum(self) -> int:
+        """Of the fields that say which run this is."""
+        return zlib.crc32(json.dumps([self.method, self.task, self.seed, self.frames]).encode())
+
     def save(self) -> None:
-        record = {"format": FORMAT} | dataclasses.asdict(self)
+        record = {"format": FORMAT} | dataclasses.asdict(self) | {"crc32": self.checksum()}
         del record["root"], record["name"], record["damage"]
         self.file(".json").parent.mkdir(parents=True, exist_ok=True)
         files.write_text(self.file(".json"), json.dumps(record, indent=2) + "\n")
@@ -72,6 +77,8 @@ class Job:
             return Status("failed", cause or _KILLED)
         if self.slurm_id and not state:
             return Status("failed", _NEVER_BEGAN)
+        if state == "finished" and not summary:
+            return Status("stopped", f"It had finished, but {self.folder.summary_path} is gone.")
         return Status("stopped" if begun else "not started")
 
     def is_running(self) -> bool:
@@ -113,18 +120,16 @@ def _read_record(root: Path, name: Path) -> Job:
     method, task, seed = name.parts
     guess = Job(root, str(name), method, task, int(seed.removeprefix("seed")), frames=0)
     path = guess.file(".json")
-    try:
+    unreadable = (json.JSONDecodeError, UnicodeError, TypeError, KeyError, AttributeError)
+    with contextlib.suppress(*unreadable):
         record = json.loads(files.read(path))
-        version = int(record.pop("format"))
-        if version <= FORMAT:
-            job = Job(root, str(name), **record)
-    except (ValueError, TypeError, KeyError, AttributeError):
-        pass
-    else:
-        if version > FORMAT:
+        if (version := record.pop("format")) > FORMAT:
             raise UserError(f"{path} has format {version}. Upgrade latentmdp to open it.")
+        checksum = record.pop("crc32", None)  # Version 0.2 wrote none.
+        job = Job(root, str(name), **record)
         texts = (job.method, job.task, job.log or "", job.slurm_id or "")
-        if job.seed == guess.seed and type(job.frames) is int and {*map(type, texts)} == {str}:
+        typed = type(job.frames) is int and {*map(type, texts)} == {str}
+        if typed and job.seed == guess.seed and checksum in (None, job.checksum()):
             return job
     fault = "it is not this run's record" if path.exists() else "it is missing"
     guess.damage = str(DamagedError(path, fault, "Running the sweep again writes it anew."))
