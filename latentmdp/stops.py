@@ -90,8 +90,8 @@ def deferring_signals() -> Iterator[None]:
 def outliving_readers() -> Iterator[None]:
     """Lets printing succeed after the terminal, or the other end of a pipe, has closed."""
     with (
-        contextlib.redirect_stdout(_Output(sys.stdout)),  # type: ignore[type-var]
-        contextlib.redirect_stderr(_Output(sys.stderr)),  # type: ignore[type-var]
+        contextlib.redirect_stdout(_Output(sys.stdout)),
+        contextlib.redirect_stderr(_Output(sys.stderr)),
     ):
         try:
             yield

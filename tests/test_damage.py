@@ -158,7 +158,7 @@ def test_a_damaged_run_is_marked_and_the_rest_are_shown(study):
         assert attempt("report", root)[2].splitlines()[1].split(b",")[2] == b"1"  # Of the seeds.
         assert "1 damaged" in (root / "report.html").read_text()
         # The sweep can write a record again, but not a run's settings.
-        assert bool(attempt("sweep", root)[0]) == (path.suffix == ".gin")
+        assert attempt("sweep", root)[0] == {".json": 0, ".gin": 1}[path.suffix]
         assert (path.read_bytes() == whole) == (path.suffix == ".json")
         assert contents(root / "runs") == before
 

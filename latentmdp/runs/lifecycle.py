@@ -2,15 +2,13 @@
 
 import contextlib
 import logging
-import re
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
 
-from latentmdp.config import Config, differences
+from latentmdp.config import Config, differences, gin_files
 from latentmdp.envs.control import renderer
 from latentmdp.errors import DamagedError, RunError, StoppedError, UserError
 from latentmdp.runs import files, gpus, machine
@@ -63,9 +61,13 @@ def check_folder(folder: RunFolder, operative: str, config: Config) -> None:
     """Refuses a folder that holds a different run, a longer one, or someone else's files."""
     if (stored := folder.settings()) is None:
         return folder.check_empty()
+    asked = config["train.num_frames"]
+    trained = Checkpoints(folder.path / "checkpoints").newest_frames()
     try:
         changed = differences(stored, operative, config, ADJUSTABLE)
-    except UserError:
+        # A run's last tick may pass its length, so being past it is no fault unless it was lowered.
+        lowered = asked < trained and asked < gin_files.values(stored)["train.num_frames"]
+    except (ValueError, TypeError, KeyError):
         raise folder.damaged_config() from None
     if changed:
         raise UserError(
@@ -73,20 +75,13 @@ def check_folder(folder: RunFolder, operative: str, config: Config) -> None:
             + "\n  ".join(changed)
             + "\nChoose another --root_dir, or resume with --gin_file on its config.gin."
         )
-    # A run's last tick may pass its length, so being past it is no fault unless it was lowered.
-    trained = Checkpoints(folder.path / "checkpoints").newest_frames()
-    if _length(operative) < min(trained, _length(stored)) and not folder.summary():
+    if lowered and not folder.summary():
         raise UserError(
             f"The run in {folder.path} has already trained for {trained:,} frames, so "
-            f"train.num_frames cannot be lowered to {_length(operative):,}. Give at least "
+            f"train.num_frames cannot be lowered to {asked:,}. Give at least "
             f"{trained}, or choose another --root_dir."
         )
     return None
-
-
-def _length(settings: str) -> int:
-    found = re.findall(r"^train\.num_frames = (\d[\d_]*)$", settings, re.MULTILINE)
-    return int(found[-1]) if found else sys.maxsize
 
 
 def _warn_if_changed(folder: RunFolder) -> None:

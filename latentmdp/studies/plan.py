@@ -1,6 +1,7 @@
 """Expands a study file into runs, and checks every one of them before any starts."""
 
 import collections
+import contextlib
 import hashlib
 import itertools
 import logging
@@ -15,7 +16,7 @@ from tqdm import tqdm
 from latentmdp import config
 from latentmdp.config import gin_files, reading
 from latentmdp.config.statements import Binding, Statement, located
-from latentmdp.errors import UserError
+from latentmdp.errors import DamagedError, UserError
 from latentmdp.runs import gpus, lifecycle
 from latentmdp.studies.cells import Cell, Method
 from latentmdp.studies.jobs import Job
@@ -74,7 +75,8 @@ def make(files: Sequence[str | Path], parameters: Sequence[str], root: Path) -> 
             name = f"{_folder_name(method)}/{_folder_name(cell.task)}/seed{seed}"
             job = Job(root, name, method, cell.task, seed, cell.config["train.num_frames"])
             settings = f"{cell.settings}\ntrain.seed = {seed}\n"
-            lifecycle.check_folder(job.folder, settings, cell.config)
+            with contextlib.suppress(DamagedError):  # It must not hold up the other runs.
+                lifecycle.check_folder(job.folder, settings, cell.config)
             folders = cell.config.names.folders
             runs.append(Run(job, settings, folders, cell.memory_bytes, cuda_bytes))
     return Plan(runs, study.cpus, local, slurm)
