@@ -6,7 +6,6 @@ The networks have the paper's sizes. Games with the same number of actions share
 saves tracing it 60 times.
 """
 
-import contextlib
 import csv
 from pathlib import Path
 
@@ -24,8 +23,7 @@ _BINDINGS = [
 
 def main() -> None:
     cli.load_tensorflow()
-    from latentmdp.runs.experiment import Experiment
-    from latentmdp.runs.interaction import Interaction
+    from latentmdp.experiments.experiment import Experiment
 
     with Path("atari/table2.csv").open(encoding="utf-8") as file:
         games = [row["game"] for row in csv.DictReader(file)]
@@ -35,17 +33,17 @@ def main() -> None:
         with Experiment.read(["gin_configs/deepmdp_atari.gin"], bindings) as run:
             if run.agent.spec not in agents:
                 run.build()
-            agent = agents.setdefault(run.agent.spec, run.agent)
-            with contextlib.closing(
-                Interaction(run.settings, run.env, run.make_env, agent)
-            ) as play:
-                play.open(None)
-                while play.updates_due < 2:
-                    play.start_tick()
-                    play.finish_tick()
-                for count in range(2):
-                    losses = agent.update(play.sample(rng, 4, agent.needs), count, play.frames)
-                    assert np.isfinite(list(losses.values())).all(), (game, losses)
+                agents[run.agent.spec] = run.compiled
+            agent, source = agents[run.agent.spec], run.source
+            source.open(agent, None)
+            while source.updates_due < 2:
+                source.start_tick()
+                source.finish_tick()
+            for count in range(2):
+                losses = agent.update(
+                    source.sample(rng, 4, run.agent.needs), count, source.progress
+                )
+                assert np.isfinite(list(losses.values())).all(), (game, losses)
         print(f"{game}: {agent.spec.actions} actions, loss/c51 {float(losses['loss/c51']):.3f}")
     print(f"All {len(games)} games train.")
 

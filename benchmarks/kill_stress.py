@@ -219,8 +219,8 @@ def _wait_for_exit(workers: Sequence[psutil.Process]) -> None:
 
 def _outcome(folder: Path) -> list[object]:
     """The metrics, and everything in the last checkpoint."""
-    from latentmdp.runs import checkpoints
-    from latentmdp.runs.folder import RunFolder
+    from latentmdp.storage import checkpoints
+    from latentmdp.storage.folder import RunFolder
 
     last = checkpoints.Checkpoints(folder / "checkpoints").load()
     assert last
@@ -241,7 +241,7 @@ def main() -> None:
     args = parser.parse_args()
     kills = (0 if args.signals else 100) if args.kills is None else args.kills
     cli.load_tensorflow()
-    from latentmdp.runs import launch  # noqa: F401
+    from latentmdp.training import launch  # noqa: F401
 
     with tempfile.TemporaryDirectory() as root:
         for test, total in ((stress, kills), (signal_stress, args.signals)):

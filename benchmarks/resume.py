@@ -16,7 +16,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.tiny_runs import arguments
-from latentmdp.runs.folder import RunFolder
+from latentmdp.storage.folder import RunFolder
 
 
 def train(folder: Path, frames: int) -> float:

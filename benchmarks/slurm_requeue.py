@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from latentmdp.runs.checkpoints import Checkpoints
+from latentmdp.storage.checkpoints import Checkpoints
 from latentmdp.studies import jobs, slurm
 from latentmdp.studies.jobs import Job
 

@@ -26,14 +26,15 @@ import tensorflow as tf  # noqa: E402
 from benchmarks import flops  # noqa: E402
 from benchmarks.plain import PlainUpdate  # noqa: E402
 from benchmarks.timing import interleave, show  # noqa: E402
-from latentmdp.agents.base import Agent  # noqa: E402
+from latentmdp.agents.compiled import CompiledAgent  # noqa: E402
+from latentmdp.data.ring import Ring  # noqa: E402
+from latentmdp.data.sampling import Sampler  # noqa: E402
 from latentmdp.envs.control import ControlEnv  # noqa: E402
-from latentmdp.replay.ring import Ring  # noqa: E402
-from latentmdp.replay.sampling import Sampler  # noqa: E402
-from latentmdp.runs.checkpoints import Checkpoints  # noqa: E402
-from latentmdp.runs.experiment import Experiment  # noqa: E402
-from latentmdp.runs.loop import Loop  # noqa: E402
+from latentmdp.experiments.experiment import Experiment  # noqa: E402
 from latentmdp.spec import Needs, Spec, Window  # noqa: E402
+from latentmdp.storage.checkpoints import Checkpoints  # noqa: E402
+from latentmdp.storage.folder import RunFolder  # noqa: E402
+from latentmdp.training.loop import Loop  # noqa: E402
 
 # Each peer's module, and the environment that `make bench` installs it in.
 _PEERS = {
@@ -154,16 +155,16 @@ def device() -> None:
         _compare(interleave(rivals, 7, calls=20), *rivals)
 
 
-def _agent(name: str, *bindings: str) -> tuple[Agent, Window]:
+def _agent(name: str, *bindings: str) -> tuple[CompiledAgent, Window]:
     """A config's agent, and a batch of real frames."""
     with contextlib.closing(_experiment(name, "train.num_workers = 0", *bindings)) as experiment:
-        agent, experience = experiment.agent, experiment.experience
-        experience.open(None)
+        agent, source = experiment.compiled, experiment.source
+        source.open(agent, None)
         for _ in range(40):
-            experience.start_tick()
-            experience.finish_tick()
+            source.start_tick()
+            source.finish_tick()
         rng = np.random.default_rng(0)
-        return agent, experience.sample(rng, experiment.settings.batch_size, agent.needs)
+        return agent, source.sample(rng, experiment.settings.batch_size, experiment.agent.needs)
 
 
 def _experiment(name: str, *bindings: str) -> Experiment:
@@ -174,7 +175,7 @@ def _experiment(name: str, *bindings: str) -> Experiment:
     return experiment
 
 
-def _updater(agent: Agent, window: Window) -> Callable[[], object]:
+def _updater(agent: CompiledAgent, window: Window) -> Callable[[], object]:
     counts = itertools.count()
     return lambda: [x.numpy() for x in agent.update(window, next(counts), 0).values()]
 
@@ -185,7 +186,8 @@ def _loop(name: str, *bindings: str) -> Iterator[Loop]:
         tempfile.TemporaryDirectory() as folder,
         contextlib.closing(_experiment(name, *bindings)) as experiment,
     ):
-        yield Loop(experiment, Path(folder), Checkpoints(Path(folder)), None, lambda: False)
+        place = Path(folder)
+        yield Loop(experiment, RunFolder(place), Checkpoints(place), None, lambda: False, print)
 
 
 def _advance(loop: Loop, frames: int) -> None:

@@ -6,10 +6,12 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
 
+from latentmdp.version import VERSION
+
 if TYPE_CHECKING:
     from latentmdp.api import Run
 
-__version__ = "0.2.0"
+__version__ = VERSION
 
 
 def load(root_dir: str | Path, checkpoint: int | None = None) -> "Run":

@@ -9,10 +9,13 @@ import gymnasium
 import numpy as np
 from numpy.typing import ArrayLike
 
+from latentmdp.data import frame_stack
 from latentmdp.envs import slots
 from latentmdp.errors import UserError
-from latentmdp.runs import inference, launch, lifecycle, stored
+from latentmdp.trained import export, inference, opening
+from latentmdp.training import launch, lifecycle
 
+Memory = dict[str, np.ndarray]
 _LACKING = {"act": "no policy", "predict": "no latent transition model"}
 
 
@@ -41,9 +44,10 @@ class Run:
     """
 
     def __init__(self, path: Path, checkpoint: int | None = None) -> None:
-        experiment, self.frames = stored.load(path, checkpoint)
+        experiment, self.frames = opening.load(path, checkpoint)
         self.spec, self.action_space = experiment.agent.spec, experiment.env.action_space
         self.root_dir, self._make_env = path.resolve(), experiment.make_env
+        self._initial_memory = experiment.agent.initial_memory()
         self._call = experiment.maker.call
         with experiment:
             self._functions = inference.functions(experiment.agent, self.action_space)
@@ -55,17 +59,39 @@ class Run:
     def observe(self, observation: Any, previous: State | None = None) -> State:
         """The state after one of the environment's observations. None starts an episode."""
         row = slots.observe(observation)
-        frame = row["pixels"][:1]
-        older = frame.repeat(self.spec.frame_stack, 0) if previous is None else previous.pixels
-        return State(np.concatenate([older[1:], frame]), row["context"][0])
+        older = None if previous is None else previous.pixels
+        stack = frame_stack.push(older, row["pixels"][0], self.spec.frame_stack)
+        return State(stack, row["context"][0])
 
     def encode(self, state: State) -> np.ndarray:
         """The latent of each state."""
         return self._of_state("encode", state)
 
     def act(self, state: State) -> np.ndarray:
-        """The policy's action in each state, without exploration."""
+        """The policy's action in each state, without exploration.
+
+        An agent that carries memory acts as at the start of an episode. Use `step` for those.
+        """
         return self._of_state("act", state)
+
+    def step(self, state: State, memory: Memory | None = None) -> tuple[np.ndarray, Memory]:
+        """As `act`, with the memory that the agent carries to its next step.
+
+        Pass the memory that the last step returned, or None at the start of an episode.
+        """
+        if "step" not in self._functions:
+            return self.act(state), {}
+        pixels, context, batch = self._checked(state)
+        carried = {
+            name: np.reshape(memory[name], (-1, *x.shape))
+            if memory
+            else np.stack([x] * len(pixels))
+            for name, x in self._initial_memory.items()
+        }
+        first = np.full(len(pixels), not memory)
+        results = self._call(self._functions["step"], pixels, context, first, carried)
+        arrays = {name: _with_axes(x.numpy(), batch) for name, x in results.items()}
+        return arrays.pop("action"), {k.removeprefix("memory/"): x for k, x in arrays.items()}
 
     def roll_out(self, latent: ArrayLike, actions: Sequence[ArrayLike] | np.ndarray) -> Rollout:
         """Follows the model's mean from `latent` [..., *shape], under `actions` [steps, ...]."""
@@ -90,7 +116,7 @@ class Run:
 
     def export(self, path: str | Path) -> None:
         """Writes a SavedModel that needs only TensorFlow. docs/formats.md has its functions."""
-        self._call(inference.export, self._functions, Path(path).expanduser())
+        self._call(export.write, self._functions, Path(path).expanduser())
 
     def _function(self, name: str) -> Any:
         if name not in self._functions:
@@ -98,16 +124,24 @@ class Run:
         return self._functions[name]
 
     def _of_state(self, name: str, state: State) -> np.ndarray:
-        function, spec = self._function(name), self.spec
+        function = self._function(name)
+        pixels, context, batch = self._checked(state)
+        return _with_axes(self._call(function, pixels, context).numpy(), batch)
+
+    def _checked(self, state: State) -> tuple[np.ndarray, np.ndarray, tuple[int, ...]]:
+        """The pixels and the context with one batch axis, and the batch axes that they had."""
+        spec = self.spec
         pixels, context = np.asarray(state[0]), np.asarray(state[1], np.float32)
         if pixels.dtype != np.uint8:
             raise UserError(f"`pixels` must be uint8, not {pixels.dtype}.")
         pixels, batch = _rows("pixels", pixels, (spec.frame_stack, *spec.frame_shape))
         if context.shape != (shape := (*batch, spec.context_size)):
             raise UserError(f"`context` must have shape {shape}, not {context.shape}.")
-        context = context.reshape(len(pixels), spec.context_size)
-        result = self._call(function, pixels, context).numpy()
-        return result.reshape((*batch, *result.shape[1:]))[()]
+        return pixels, context.reshape(len(pixels), spec.context_size), batch
+
+
+def _with_axes(rows: np.ndarray, batch: tuple[int, ...]) -> np.ndarray:
+    return rows.reshape((*batch, *rows.shape[1:]))[()]
 
 
 def fit(

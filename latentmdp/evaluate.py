@@ -32,12 +32,12 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     def command() -> None:
         cli.load_tensorflow()
-        from latentmdp.runs import assessment
+        from latentmdp.trained import scoring
 
         if args.export:
-            assessment.export(args.root_dir, args.checkpoint, args.export)
+            scoring.export(args.root_dir, args.checkpoint, args.export)
         else:
-            assessment.evaluate(args.root_dir, args.checkpoint, args.gin_param, args.output_dir)
+            scoring.evaluate(args.root_dir, args.checkpoint, args.gin_param, args.output_dir)
 
     return cli.run(command)
 

@@ -7,7 +7,7 @@ from latentmdp import cli
 
 cli.load_tensorflow()
 
-from latentmdp.runs import machine  # noqa: E402
+from latentmdp.hardware import machine  # noqa: E402
 
 machine.choose_device(threads=1)
 

@@ -7,8 +7,8 @@ import pytest
 from matplotlib.figure import Figure
 
 from latentmdp import train
-from latentmdp.analysis import curves, video
-from latentmdp.runs.metrics import MetricsLog
+from latentmdp.pictures import curves, video
+from latentmdp.storage.metrics import MetricsLog
 from tests.helpers import ROOT
 
 CATCH = ROOT / "examples/catch.gin"

@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from latentmdp.runs.experiment import Experiment
-from latentmdp.runs.folder import RunFolder
+from latentmdp.experiments.experiment import Experiment
 from latentmdp.spec import Window
+from latentmdp.storage.folder import RunFolder
 
 ROOT = Path(__file__).parents[1]
-STORED = ROOT / "tests/data/format1"
+STORED = ROOT / "tests/promises/format1"
 
 # Overrides for any control config. Those for parts that only some configs build are in `tiny`.
 CONTROL = [
@@ -43,12 +43,36 @@ def tiny(name):
     return RUN + (CONTROL if "walker" in name else ATARI if "atari" in name else [])
 
 
+class Built:
+    """An agent and its compiled form, read as one object."""
+
+    def __init__(self, compiled):
+        self.compiled = compiled
+
+    def __getattr__(self, name):
+        return getattr(self.compiled if hasattr(self.compiled, name) else self.compiled.agent, name)
+
+    def choose(self, pixels, context, rng, frames=None):
+        first = np.ones(len(pixels), bool)
+        return self.act((pixels, context), first, self.initial_memory(len(pixels)), rng, frames)[0]
+
+    def objective_losses(self, batch):
+        return {k: x for objective in self.objectives for k, x in objective.losses(batch).items()}
+
+
 def build(name, *bindings):
     """A tiny agent of a shipped config, with its weights."""
     experiment = Experiment.read([f"gin_configs/{name}.gin"], [*tiny(name), *bindings])
     experiment.build()
     experiment.close()
-    return experiment.agent
+    return Built(experiment.compiled)
+
+
+def opened(experiment):
+    """The experiment's data source, ready for its first tick."""
+    experiment.build()
+    experiment.source.open(experiment.compiled, None)
+    return experiment.source
 
 
 def random_window(agent, rows=4, seed=0):
@@ -80,7 +104,7 @@ def reached(agent, losses):
     return {
         name: {
             group.rpartition("/")[2]
-            for group, network in agent.networks.items()
+            for group, network in agent.parts.items()
             if any(g is not None and np.any(g) for g in tape.gradient(mean, network.weights))
         }
         for name, mean in means.items()

@@ -9,9 +9,9 @@ import latentmdp
 from latentmdp import evaluate
 from latentmdp.api import State
 from latentmdp.errors import UserError
-from latentmdp.runs import stored
-from latentmdp.runs.checkpoints import Checkpoints
-from tests.helpers import STORED
+from latentmdp.storage.checkpoints import Checkpoints
+from latentmdp.trained import opening
+from tests.helpers import STORED, Built
 
 _USE_EXPORT = """
 import sys, numpy as np, tensorflow as tf
@@ -47,8 +47,8 @@ def test_an_export_acts_as_the_checkpoint_in_a_process_without_latentmdp(runs, t
     for name, run in runs.items():
         results, state = np.load(tmp_path / f"{name}-results.npz"), states(run.spec, 7)
         greedy = ["C51.epsilon_eval = 0"] * (name == "c51")
-        agent = stored.load(STORED / name, changes=greedy).experiment.agent
-        action = agent.act(*state, np.random.default_rng(0), frames=None)
+        agent = Built(opening.load(STORED / name, changes=greedy).experiment.compiled)
+        action = agent.choose(*state, np.random.default_rng(0), frames=None)
         assert_allclose(results["action"], action, atol=1e-6)
         rollout = run.roll_out(run.encode(state), [action])
         assert_allclose(results["latent"], rollout.latents[0], atol=1e-5)

@@ -3,11 +3,14 @@ import sys
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
-from latentmdp.runs import launch
-from latentmdp.runs.checkpoints import Checkpoints
-from latentmdp.runs.experiment import Experiment
-from tests.helpers import ROOT, RUN, lines, tiny
+import latentmdp
+from latentmdp import evaluate
+from latentmdp.experiments.experiment import Experiment
+from latentmdp.storage.checkpoints import Checkpoints
+from latentmdp.training import launch
+from tests.helpers import ROOT, RUN, lines, opened, tiny
 
 EXAMPLES = ROOT / "examples"
 
@@ -31,6 +34,36 @@ def test_the_environment_and_encoder_learn_and_open_from_elsewhere(tmp_path):
     assert float(printed.split()[1]) == pytest.approx(summary["eval/return"])
 
 
+def test_the_planning_agent_learns_and_is_evaluated_loaded_and_exported(tmp_path, capsys):
+    short = ["train.num_frames = 6000", "train.log_every = 6000", "train.eval_every = 6000"]
+    run = latentmdp.fit(EXAMPLES / "random_shooting.gin", short, tmp_path)
+    assert evaluate.main([f"--root_dir={tmp_path}"]) == 0
+    score = float(capsys.readouterr().out.split()[1])
+    assert score == pytest.approx(lines(tmp_path)[-1]["eval/return"])
+    assert score > 0  # A paddle that ignores the ball gets -0.75.
+    assert len((EXAMPLES / "random_shooting.py").read_text().splitlines()) <= 80
+
+    state = run.observe(run.make_env().reset(seed=0)[0])
+    action, memory = run.step(state)
+    assert action == run.act(state)
+    run.export(tmp_path / "export")
+    given = {"plan": memory["plan"][None]}
+    loaded = tf.saved_model.load(tmp_path / "export")
+    exported = loaded.step(*(x[None] for x in state), [False], given)
+    np.testing.assert_array_equal(exported["memory/plan"][0], run.step(state, memory)[1]["plan"])
+
+
+def test_the_planning_agent_resumes_with_its_memory(tmp_path):
+    files = [EXAMPLES / "random_shooting.gin"]
+    short = [*RUN, "DeepMDP.steps = 2", "RandomShooting.horizon = 3", "RandomShooting.plans = 4"]
+    for name, frames in (("whole", 96), ("broken", 44), ("broken", 96)):  # 44 is mid-episode.
+        launch.train(files, [*short, f"train.num_frames = {frames}"], tmp_path / name)
+    whole, broken = (Checkpoints(tmp_path / x / "checkpoints").load() for x in ("whole", "broken"))
+    assert np.any(whole.group("experience")["memory/plan"])
+    for group in ("agent", "experience"):
+        np.testing.assert_equal(broken.group(group), whole.group(group))
+
+
 def test_an_environment_with_contexts_trains_rcb_in_a_worker(tmp_path):
     bindings = [*RUN, "train.num_workers = 1", "FoggyCatch.size = 5"]
     launch.train([EXAMPLES / "foggy_catch.gin"], bindings, tmp_path)
@@ -49,8 +82,7 @@ def test_a_worker_gets_the_bindings_of_what_its_environment_refers_to(tmp_path):
         "train.env = @short/Limit\nshort/Limit.max_episode_steps = 2\n"
         "Limit.env = @Catch()\nCatch.size = 6\ntrain.num_workers = 1"
     )
-    experience = Experiment.read([tmp_path / "a.gin"]).experience
-    experience.open(None)
-    ended = [experience.start_tick() or len(experience.finish_tick()) for _ in range(3)]
-    experience.close()
+    with Experiment.read([tmp_path / "a.gin"]) as experiment:
+        source = opened(experiment)
+        ended = [source.start_tick() or len(source.finish_tick()) for _ in range(3)]
     assert ended == [0, 4, 0]

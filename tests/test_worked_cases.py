@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-CASES = json.loads((Path(__file__).parent / "data/worked_cases.json").read_text())
+CASES = json.loads((Path(__file__).parent / "worked_cases.json").read_text())
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["function"])

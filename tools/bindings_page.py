@@ -25,10 +25,12 @@ and run that command.
 # The sections in order, by package. Whatever is in none of these packages comes first.
 _SECTIONS = {
     "envs": "Environments",
+    "data": "Data sources",
     "agents": "Agents",
     "objectives": "Objectives and their distances",
     "models": "World models",
     "networks": "Networks",
+    "donut": "DonutWorld's parts",
     "studies": "Studies",
 }
 
@@ -48,7 +50,7 @@ def render() -> str:
 
 
 def _package(entry: Configurable) -> str:
-    return entry.selector.split(".")[1]
+    return entry.wrapped.__module__.split(".")[1]
 
 
 def _section(entry: Configurable, names: Names) -> str:

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from latentmdp import cli
-from latentmdp.analysis.curves import series
 from latentmdp.errors import UserError
+from latentmdp.pictures.curves import series
 from latentmdp.reports.results import Result, collect
-from latentmdp.runs.folder import RunFolder
+from latentmdp.storage.folder import RunFolder
 
 FORMAT = 1
 Record = dict[str, Any]

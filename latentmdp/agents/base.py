@@ -1,54 +1,78 @@
-"""What all agents share: the encoder, the objectives, one compiled update and named weights."""
+"""What an agent must say: how it acts, which losses it adds, and which optimisers follow them."""
 
-import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-import keras
 import numpy as np
 import tensorflow as tf
 
-from latentmdp import seeds
-from latentmdp.agents.optimization import Adam
-from latentmdp.core import latent_losses
-from latentmdp.core.norms import flatten
+from latentmdp.agents.optimization import Group, Optimizers, follow
 from latentmdp.errors import UserError
+from latentmdp.models import WorldModel
+from latentmdp.models.world_model import EncoderFactory
+from latentmdp.networks import modes, parts
 from latentmdp.objectives import Batch, Loss, Objective
-from latentmdp.spec import Needs, Spec, Window
+from latentmdp.spec import Needs, Spec
 
-EncoderFactory = Callable[[], keras.layers.Layer]
+ModelFactory = Callable[..., WorldModel]
+Memory = dict[str, Any]
 Scalars = dict[str, tf.Tensor]
 
 
+class Step(NamedTuple):
+    """What an agent is given to choose one action in each of several environments."""
+
+    pixels: tf.Tensor  # uint8 [batch, frames, height, width, channels], oldest frame first
+    context: tf.Tensor  # [batch, context size]
+    first: tf.Tensor  # bool [batch], whether this is an episode's first step
+    evaluating: bool  # If so, the agent should act as well as it can, and need not explore.
+    frames: tf.Tensor  # How many frames the run has seen, for schedules. It is 0 in evaluation.
+    seed: tf.Tensor  # For `tf.random.stateless_*`. It differs at every step.
+    noise: tf.Tensor | None = None  # What the agent's `noise` drew, if anything.
+
+
 class Agent:
-    """A subclass builds its networks, and says how to learn from a `Batch` and how to act.
+    """The base class of agents. A subclass writes `policy`, and usually `losses` and `groups`.
+
+    Layers and variables in its attributes are saved with the run. All methods but `noise` and
+    `initial_memory` are traced into a graph, so they use TensorFlow's operations.
+
+    Args:
+        spec: The experiment's shapes.
+        encoder: Makes the encoder and its target.
+        objectives: The losses on the world model.
+        model: Makes the world model. None gives one with the parts that the objectives supply.
+        discount: γ for one agent step.
+        needs: What the agent's own losses need in a window.
+        max_shift: Random shifts of the sampled images, in pixels.
+        max_warp: Random warps of the sampled images. See `SAC`.
+        reward_scale: Multiplies the rewards in a batch, and so those that the model predicts.
 
     Attributes:
-        prepares: Whether `prepare` can do most of an update.
-        needs: What the agent and its objectives need in a window.
-        networks: The layers that are saved, by name.
-        optimizers: The optimisers that are saved, by name.
-        heads: The functions that objectives may call. See `Batch`.
+        acts: Whether it has a policy.
+        model: The world model, which its objectives train.
+        needs: What the agent and its objectives together need in a window.
+        heads: Functions of features that objectives may call. See `Batch`.
     """
 
     acts = True
-    prepares = False
-    losses_apart: tuple[str, ...] = ()
 
     def __init__(
         self,
         spec: Spec,
         encoder: EncoderFactory,
-        objectives: Sequence[Objective],
-        discount: float,
-        n_step: int = 1,
+        objectives: Sequence[Objective] = (),
+        model: ModelFactory | None = None,
+        discount: float = 0.99,
+        needs: Needs | None = None,
         max_shift: int = 0,
         max_warp: tuple[float, float] = (0.0, 0.0),
+        reward_scale: float = 1.0,
     ) -> None:
-        self.spec, self.objectives = spec, objectives
-        self.discount, self.n_step = discount, n_step
-        self._augmentation = max_shift, max_warp
-        self.needs = Needs(steps=max(n_step, spec.draws))
+        self.spec, self.objectives, self.discount = spec, objectives, discount
+        self.max_shift, self.max_warp, self.reward_scale = max_shift, max_warp, reward_scale
+        self.heads: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {}
+        self.needs = (needs or Needs()) | Needs(steps=spec.draws)
         for objective in objectives:
             if objective.needs.views > spec.views:
                 raise UserError(
@@ -56,160 +80,73 @@ class Agent:
                     f"state, but the environment renders {spec.views}."
                 )
             self.needs |= objective.needs
+        self.model = (model or WorldModel)(spec, encoder)
+        for objective in objectives:
+            objective.attach(self.model)
+        self.model.check()
+        for objective in objectives:
             objective.build(spec)
-        self.encoder, self.target_encoder = encoder(), encoder()
-        self.networks = {"encoder": self.encoder, "target_encoder": self.target_encoder}
-        self.optimizers: dict[str, Adam] = {}
-        self.heads: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {}
 
-    def build(self, seed: int, xla: bool) -> None:
-        """Draws the weights and prepares the compiled functions."""
-        self._seed = seed
-        keras.utils.set_random_seed(seeds.derive(seed, "weights"))
+    def policy(self, step: Step, memory: Memory) -> tuple[tf.Tensor, Memory]:
+        """The actions, and the memory that the next step gets.
 
-        def create_weights() -> None:
-            batch = self.batch(_blank_window(self.spec, self.needs), self._key("update", 0), 0.0)
-            batch.embedding(target=True)
-            self.own_losses(batch)
-            self.objective_losses(batch)
-
-        # Tracing creates the weights without running or compiling anything.
-        tf.function(create_weights, autograph=False).get_concrete_function()
-        self.objective_weights = []
-        for index, objective in enumerate(self.objectives):
-            for name, layer in objective.layers():
-                self.networks[f"objective{index}/{name}"] = layer
-                self.objective_weights += layer.trainable_variables
-        self.target_encoder.set_weights(self.encoder.get_weights())
-        self._build_optimizers()
-        self._update = tf.function(self._traced_update, jit_compile=xla, autograph=False)
-        self._act = tf.function(self._policy, jit_compile=xla, autograph=False)
-        self._latents = tf.function(self._traced_latents, autograph=False)
-        self._diagnose = tf.function(self._traced_diagnostics, autograph=False)
-
-    def update(self, window: Window, count: int, frames: int) -> Scalars:
-        """Takes learning step number `count`. Returns its scalars, still on the device."""
-        return self._update(window, self._key("update", count), np.array(frames, np.float32))
-
-    def prepare(self, window: Window, count: int, frames: int) -> Callable[[], Scalars]:
-        """Does as much of `update` as changes nothing, and returns a call that does the rest."""
-        return functools.partial(self.update, window, count, frames)
-
-    def diagnose(self, window: Window, frames: int) -> dict[str, float]:
-        """Measures the representation on a window of independent rows. It changes nothing."""
-        scalars = self._diagnose(
-            window, self._key("diagnose", frames), np.array(frames, np.float32)
-        )
-        return {name: float(value) for name, value in scalars.items()}
-
-    def latents(self, window: Window) -> np.ndarray:
-        """The flat latent of each row's first state and view, without augmentation."""
-        pixels = window.pixels[:, : self.spec.frame_stack, 0]
-        return self._latents(pixels, window.context[:, 0, 0]).numpy()
-
-    def act(
-        self, pixels: np.ndarray, context: np.ndarray, rng: np.random.Generator, frames: int | None
-    ) -> np.ndarray:
-        """Actions for a batch of frame stacks: exploring as at `frames`, or evaluating if None."""
+        Discrete actions are integers [batch]. Continuous ones are [batch, actions] in [-1, 1].
+        """
         raise NotImplementedError
 
-    def best_action(self, features: tf.Tensor) -> tf.Tensor:
-        """The action for the encoder's features, without exploration."""
-        raise NotImplementedError
-
-    def batch(self, window: Window, key: tf.Tensor, frames: tf.Tensor) -> Batch:
-        """Wraps a window for encoding."""
-        window = Window(*map(tf.convert_to_tensor, window))
-        encoders = (self.encoder, self.target_encoder)
-        return Batch(
-            window, self.spec, encoders, self.heads, key, frames, self.discount, *self._augmentation
-        )
-
-    def own_losses(self, batch: Batch) -> dict[str, Loss]:
-        """The agent's terms that may train the encoder. They must call each of its networks."""
+    def initial_memory(self) -> dict[str, np.ndarray]:
+        """One environment's memory at the start of an episode. `policy` gets a batch of them."""
         return {}
+
+    def noise(self, rng: np.random.Generator, count: int, frames: int | None) -> np.ndarray | None:
+        """Draws `Step.noise` for `count` environments. `frames` is None in evaluation."""
+        return None
+
+    def losses(self, batch: Batch) -> dict[str, Loss]:
+        """The agent's own terms, by name. They join those of the objectives."""
+        return {}
+
+    def groups(self) -> dict[str, Group]:
+        """The optimisers, by name. It is called once, after the weights have been created."""
+        return {"adam": Group(self.model_parts())}
+
+    def learn(self, batch: Batch, optimizers: Optimizers) -> None:
+        """One update. Override it to add steps of your own, as SAC does for its actor."""
+        optimizers.apply(self.gradients(batch, optimizers), batch.frames)
+
+    def move_targets(self, count: tf.Tensor) -> None:
+        """Runs after update number `count`. Here the target encoder moves by a hundredth."""
+        follow(self.model.target_encoder, self.model.encoder, 0.01)
+
+    def targets(self) -> list[tuple[Any, Any]]:
+        """Pairs of (target, online) layers. Each target starts as a copy of its twin."""
+        return [(self.model.target_encoder, self.model.encoder)]
 
     def diagnostics(self, batch: Batch) -> Scalars:
-        """The agent's own scalars, which are computed only when a line is logged."""
+        """Scalars that are computed only when a line is logged."""
         return {}
 
-    def objective_losses(self, batch: Batch) -> dict[str, Loss]:
-        """Every objective's terms."""
+    def model_parts(self, encoder: bool = True) -> list[parts.Part]:
+        """The world model's layers and the objectives' heads, for a `Group`."""
+        heads = [layer for objective in self.objectives for _, layer in objective.layers()]
+        return [*[self.model.encoder] * encoder, *self.model.bound_parts.values(), *heads]
+
+    def all_losses(self, batch: Batch) -> dict[str, Loss]:
+        """The agent's terms and every objective's."""
         losses: dict[str, Loss] = {}
-        for objective in self.objectives:
-            terms = objective.losses(batch)
+        for source in (self, *self.objectives):
+            terms = modes.run(lambda: source.losses(batch), batch.training)  # noqa: B023
             if repeated := losses.keys() & terms.keys():
                 raise UserError(f"Two objectives have a loss named {min(repeated)!r}.")
             losses |= terms
         return losses
 
-    def variables(self) -> dict[str, Any]:
-        """Everything that learning changes, by its name in a checkpoint."""
-        named: dict[str, Any] = {}
-        for group, network in self.networks.items():
-            for variable in network.variables:
-                name = f"{group}/{variable.path.partition('/')[2]}"
-                if named.setdefault(name, variable) is not variable:
-                    raise UserError(f"Two weights are named {name!r}. Name their layers apart.")
-        names = {id(variable): name for name, variable in named.items()}
-        for group, optimizer in self.optimizers.items():
-            named |= {f"{group}/{name}": slot for name, slot in optimizer.slots(names).items()}
-        return named
-
-    def _key(self, stream: str, count: int) -> np.ndarray:
-        return np.array([seeds.derive(self._seed, stream), count % 2**31], np.int32)
-
-    def _traced_update(self, window: Window, key: tf.Tensor, frames: tf.Tensor) -> dict[str, Any]:
-        return self._learn(self.batch(window, key, frames), count=key[1])
-
-    def _traced_latents(self, pixels: tf.Tensor, context: tf.Tensor) -> tf.Tensor:
-        return flatten(self.encoder(pixels, context).latent)
-
-    def _traced_diagnostics(self, window: Window, key: tf.Tensor, frames: tf.Tensor) -> Scalars:
-        batch = self.batch(window, key, frames)
+    def gradients(self, batch: Batch, optimizers: Optimizers) -> Mapping[str, list[Any]]:
+        """For each optimiser, the gradient of its losses. No weight changes."""
         with tf.GradientTape(persistent=True) as tape:
-            losses = self.own_losses(batch) | self.objective_losses(batch)
-            weighted = {name: total({name: loss})[0] for name, loss in losses.items()}
-        scalars = self.diagnostics(batch)
-        for name, loss in weighted.items():
-            gradients = tape.gradient(loss, self.encoder.trainable_variables)
-            if reached := [gradient for gradient in gradients if gradient is not None]:
-                scalars[f"gradient/{name}"] = tf.linalg.global_norm(reached)
-        latent = flatten(batch.latent())
-        scalars["latent/spread"] = latent_losses.latent_spread(latent)
-        if self.spec.views > 1:
-            other = flatten(batch.latent(view=1))
-            scalars["latent/denoising_factor"] = latent_losses.denoising_factor(latent, other)
-        for objective in self.objectives:
-            scalars |= objective.diagnostics(batch)
-        return scalars
-
-    def _build_optimizers(self) -> None:
-        """Fills `optimizers` and starts the target networks, now that the weights exist."""
-        raise NotImplementedError
-
-    def _learn(self, batch: Batch, count: tf.Tensor) -> Scalars:
-        raise NotImplementedError
-
-    def _policy(self, *inputs: tf.Tensor) -> tf.Tensor:
-        raise NotImplementedError
-
-
-def total(losses: Mapping[str, Loss]) -> tuple[tf.Tensor, Scalars]:
-    """The weighted sum of the terms, and each term's unweighted mean under its logged name."""
-    means = {name: tf.reduce_mean(loss.value) for name, loss in losses.items()}
-    weighted = sum((losses[name].weight * mean for name, mean in means.items()), tf.zeros([]))
-    return weighted, {f"loss/{name}": mean for name, mean in means.items()}
-
-
-def _blank_window(spec: Spec, needs: Needs) -> Window:
-    rows, steps = 2, needs.steps
-    return Window(
-        pixels=np.zeros((rows, spec.frame_stack + steps, spec.views, *spec.frame_shape), np.uint8),
-        context=np.zeros((rows, steps + 1, spec.views, spec.context_size), np.float32),
-        action=np.zeros((rows, steps, spec.actions), np.float32),
-        reward=np.zeros((rows, steps), np.float32),
-        length=np.full(rows, steps, np.int32),
-        terminal=np.zeros(rows, bool),
-        partner=np.array([1, 0], np.int32),
-    )
+            terms = self.all_losses(batch)
+            means = {name: tf.reduce_mean(term.value) for name, term in terms.items()}
+            totals = optimizers.totals({name: terms[name].weight * x for name, x in means.items()})
+        for name, mean in means.items():
+            batch.record(f"loss/{name}", mean)
+        return {name: tape.gradient(x, optimizers[name].weights) for name, x in totals.items()}

@@ -1,21 +1,22 @@
 """C51 (Bellemare et al. 2017), as in Dopamine and the DeepMDP paper's Appendix C."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 import gin
+import keras
 import numpy as np
 import tensorflow as tf
 
-from latentmdp.agents.base import Agent, EncoderFactory, Scalars, total
-from latentmdp.agents.optimization import Adam, every, follow
+from latentmdp.agents.base import Agent, Memory, ModelFactory, Scalars, Step
+from latentmdp.agents.optimization import Group, every, follow
 from latentmdp.core import categorical
 from latentmdp.errors import UserError
-from latentmdp.networks.encoders import embed
+from latentmdp.models.world_model import EncoderFactory
 from latentmdp.networks.heads import CategoricalHead
 from latentmdp.objectives import Batch, Loss, Objective
 from latentmdp.ranges import Count, Discount, Fraction, Positive, Range, Size
-from latentmdp.spec import Spec, Window
+from latentmdp.spec import Needs, Spec
 
 
 @gin.configurable(denylist=["spec"])
@@ -39,9 +40,8 @@ class C51(Agent):
         epsilon_eval: The chance of a random action in evaluation.
         epsilon_decay: The frames at which the linear decay starts and ends.
         encoder_loss: What trains the encoder: 'all', the 'objectives' alone, or 'none'.
+        model: Makes the world model. None gives one with the parts that the objectives supply.
     """
-
-    prepares = True
 
     def __init__(
         self,
@@ -49,7 +49,7 @@ class C51(Agent):
         encoder: EncoderFactory,
         objectives: Sequence[Objective] = (),
         hidden: Sequence[Size] = (512,),
-        atoms: Annotated[int, Range(2)] = 51,
+        atoms: Annotated[int, Range(2, 100_000)] = 51,
         max_value: Positive = 10.0,
         discount: Discount = 0.99,
         n_step: Size = 1,
@@ -61,44 +61,25 @@ class C51(Agent):
         epsilon_eval: Fraction = 0.001,
         epsilon_decay: tuple[Count, Count] = (200_000, 4_200_000),
         encoder_loss: Literal["all", "objectives", "none"] = "all",
+        model: ModelFactory | None = None,
     ) -> None:
         if not spec.discrete:
             raise UserError("C51 needs discrete actions. For continuous ones, use @SAC.")
         if epsilon_decay[0] > epsilon_decay[1]:
             raise UserError(f"C51.epsilon_decay must be (start, end), not {epsilon_decay}.")
-        super().__init__(spec, encoder, objectives, discount, n_step, max_shift)
+        super().__init__(spec, encoder, objectives, model, discount, Needs(n_step), max_shift)
+        self.n_step = n_step
         self.head = CategoricalHead(hidden, spec.actions, atoms)
         self.target_head = CategoricalHead(hidden, spec.actions, atoms)
-        self.networks |= {"head": self.head, "target_head": self.target_head}
         self.heads = {
             "logits": lambda features: self.head(features, frozen=True),
             "q": lambda features: self._q(self.head(features, frozen=True)),
         }
         self.support = tf.linspace(-max_value, max_value, atoms)
-        self._adam_settings = {"learning_rate": learning_rate, "epsilon": adam_epsilon}
+        self._learning_rate, self._adam_epsilon = learning_rate, adam_epsilon
         self._target_period, self._encoder_loss = target_period, encoder_loss
         self._epsilon_train, self._epsilon_eval = epsilon_train, epsilon_eval
         self._epsilon_decay = epsilon_decay
-
-    def build(self, seed: int, xla: bool) -> None:
-        super().build(seed, xla)
-        compiled = tf.function(jit_compile=xla, autograph=False)
-        self._first_half = compiled(lambda *inputs: self._gradients(self.batch(*inputs)))
-        self._second_half = compiled(self._step)
-        # Layers such as BatchNormalization change their own state while they compute a loss.
-        self._stateful = any(net.non_trainable_variables for net in self.networks.values())
-
-    def prepare(self, window: Window, count: int, frames: int) -> Callable[[], Scalars]:
-        if self._stateful:
-            return super().prepare(window, count, frames)
-        key = self._key("update", count)
-        gradients, scalars = self._first_half(window, key, np.array(frames, np.float32))
-
-        def finish() -> Scalars:
-            self._second_half(gradients, np.array(key[1]))
-            return scalars
-
-        return finish
 
     def epsilon(self, frames: int | None) -> float:
         """The chance of a random action at `frames`, or in evaluation if None."""
@@ -106,15 +87,34 @@ class C51(Agent):
             return self._epsilon_eval
         return float(np.interp(frames, self._epsilon_decay, (1.0, self._epsilon_train)))
 
-    def act(
-        self, pixels: np.ndarray, context: np.ndarray, rng: np.random.Generator, frames: int | None
-    ) -> np.ndarray:
-        explore = rng.random(len(pixels)) < self.epsilon(frames)
-        random = rng.integers(self.spec.actions, size=len(pixels))
-        return np.where(explore, random, self._act(pixels, context).numpy())
+    def noise(self, rng: np.random.Generator, count: int, frames: int | None) -> np.ndarray:
+        """A random action for each environment that explores, and -1 for the others."""
+        explore = rng.random(count) < self.epsilon(frames)
+        return np.where(explore, rng.integers(self.spec.actions, size=count), -1)
 
-    def best_action(self, features: tf.Tensor) -> tf.Tensor:
-        return tf.argmax(self._q(self.head(features)), -1)
+    def policy(self, step: Step, memory: Memory) -> tuple[tf.Tensor, Memory]:
+        features = self.model.encode(step.pixels, step.context).features
+        best = tf.argmax(self._q(self.head(features)), -1)
+        return best if step.noise is None else tf.where(step.noise < 0, best, step.noise), memory
+
+    def losses(self, batch: Batch) -> dict[str, Loss]:
+        loss, q = self.value_loss(batch)
+        batch.record("c51/q", tf.reduce_mean(q))
+        return {"c51": loss}
+
+    def groups(self) -> dict[str, Group]:
+        trained = [self.head, *self.model_parts(encoder=self._encoder_loss != "none")]
+        return {"adam": Group(trained, self._learning_rate, epsilon=self._adam_epsilon)}
+
+    def targets(self) -> list[tuple[keras.layers.Layer, keras.layers.Layer]]:
+        return [*super().targets(), (self.target_head, self.head)]
+
+    def move_targets(self, count: tf.Tensor) -> None:
+        def copy() -> None:
+            for target, online in self.targets():
+                follow(target, online)
+
+        every(self._target_period, count, copy)
 
     def value_loss(self, batch: Batch) -> tuple[Loss, tf.Tensor]:
         """The cross-entropy against the projected Bellman target, and the taken action's Q."""
@@ -124,9 +124,6 @@ class C51(Agent):
             features = tf.stop_gradient(features)
         logits = tf.reduce_sum(self.head(features) * batch.action[..., None], 1)
         return Loss(-tf.reduce_sum(target * tf.nn.log_softmax(logits), -1)), self._q(logits)
-
-    def own_losses(self, batch: Batch) -> dict[str, Loss]:
-        return {"c51": self.value_loss(batch)[0]}
 
     def diagnostics(self, batch: Batch) -> Scalars:
         atoms, probabilities = self._target(batch)
@@ -140,35 +137,5 @@ class C51(Agent):
         best = tf.gather(next_logits, tf.argmax(self._q(next_logits), -1), batch_dims=1)
         return reward[:, None] + bootstrap[:, None] * self.support, tf.nn.softmax(best)
 
-    def _learn(self, batch: Batch, count: tf.Tensor) -> Scalars:
-        gradients, scalars = self._gradients(batch)
-        self._step(gradients, count)
-        return scalars
-
-    def _gradients(self, batch: Batch) -> tuple[list[tf.Tensor | None], Scalars]:
-        with tf.GradientTape() as tape:
-            value_loss, q = self.value_loss(batch)
-            loss, scalars = total({"c51": value_loss} | self.objective_losses(batch))
-        gradients = tape.gradient(loss, self.optimizers["adam"].weights)
-        return gradients, scalars | {"c51/q": tf.reduce_mean(q)}
-
-    def _step(self, gradients: list[tf.Tensor | None], count: tf.Tensor) -> None:
-        self.optimizers["adam"].apply(gradients)
-        every(self._target_period, count, self._copy_to_target)
-
-    def _copy_to_target(self) -> None:
-        follow(self.target_encoder, self.encoder)
-        follow(self.target_head, self.head)
-
     def _q(self, logits: tf.Tensor) -> tf.Tensor:
         return tf.reduce_sum(tf.nn.softmax(logits) * self.support, -1)
-
-    def _policy(self, *inputs: tf.Tensor) -> tf.Tensor:
-        return self.best_action(embed(self.encoder, *inputs).features)
-
-    def _build_optimizers(self) -> None:
-        self._copy_to_target()
-        weights = self.head.trainable_variables + self.objective_weights
-        if self._encoder_loss != "none":
-            weights += self.encoder.trainable_variables
-        self.optimizers = {"adam": Adam(weights, **self._adam_settings)}

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import gin
 import tensorflow as tf
 
-from latentmdp.agents.base import Agent, EncoderFactory, total
-from latentmdp.agents.optimization import Adam, follow
+from latentmdp.agents.base import Agent, ModelFactory
+from latentmdp.agents.optimization import Group, follow
 from latentmdp.errors import UserError
-from latentmdp.objectives import Batch, Objective
+from latentmdp.models.world_model import EncoderFactory
+from latentmdp.objectives import Objective
 from latentmdp.ranges import Count, Discount, Fraction, Positive
 from latentmdp.spec import Spec
 
@@ -26,6 +27,7 @@ class ModelLearner(Agent):
         decay_frames: Over these the learning rate falls in a line to a twentieth, where it stays.
             0 keeps it fixed.
         encoder_tau: The share by which the target encoder moves at each update.
+        model: Makes the world model. None gives one with the parts that the objectives supply.
     """
 
     acts = False
@@ -39,21 +41,20 @@ class ModelLearner(Agent):
         learning_rate: Positive = 3e-4,
         decay_frames: Count = 0,
         encoder_tau: Fraction = 0.01,
+        model: ModelFactory | None = None,
     ) -> None:
         if not objectives:
             raise UserError("ModelLearner.objectives is empty, so there is nothing to learn.")
-        super().__init__(spec, encoder, objectives, discount)
+        super().__init__(spec, encoder, objectives, model, discount)
         self._learning_rate, self._decay_frames = learning_rate, decay_frames
         self._encoder_tau = encoder_tau
 
-    def _learn(self, batch: Batch, count: tf.Tensor) -> dict[str, tf.Tensor]:
-        with tf.GradientTape() as tape:
-            loss, scalars = total(self.objective_losses(batch))
-        progress = tf.minimum(batch.frames / self._decay_frames, 1) if self._decay_frames else 0
-        self.optimizers["adam"].minimize(tape, loss, scale=1 - 0.95 * progress)
-        follow(self.target_encoder, self.encoder, self._encoder_tau)
-        return scalars
+    def groups(self) -> dict[str, Group]:
+        def decay(frames: tf.Tensor) -> tf.Tensor:
+            return 1 - 0.95 * tf.minimum(frames / self._decay_frames, 1)
 
-    def _build_optimizers(self) -> None:
-        weights = self.encoder.trainable_variables + self.objective_weights
-        self.optimizers = {"adam": Adam(weights, self._learning_rate)}
+        schedule = decay if self._decay_frames else None
+        return {"adam": Group(self.model_parts(), self._learning_rate, schedule=schedule)}
+
+    def move_targets(self, count: tf.Tensor) -> None:
+        follow(self.model.target_encoder, self.model.encoder, self._encoder_tau)

@@ -1,55 +1,88 @@
 """Ways in which an update changes weights: Adam, target networks, and steps on a period."""
 
+import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import keras
 import tensorflow as tf
 
+from latentmdp.errors import UserError
+from latentmdp.networks import parts
 
-class Adam:
-    """Adam over a fixed list of weights, on TensorFlow's fused kernel.
+Gradients = Sequence[tf.Tensor | None]
 
-    Keras's optimiser spends a dozen small operations on each weight, and names its moments by
-    position. Here a weight costs one operation, and its moments are saved under its own name.
+
+@dataclasses.dataclass(frozen=True)
+class Group:
+    """Some weights, and the Adam that moves them. A weight may be in several groups.
+
+    Attributes:
+        parts: The layers and variables.
+        learning_rate: Adam's.
+        losses: The names of the terms whose weighted sum it follows. None means all those that no
+            other group names. An empty list leaves the group for `Agent.learn` to step.
+        beta_1: The decay of Adam's first moment.
+        epsilon: Adam's.
+        clip_norm: The group's whole gradient is scaled down to this norm if it is longer.
+        weight_decay: Each step shrinks the weights by this times the learning rate, as in AdamW.
+        schedule: Maps the run's count of frames to a factor on the learning rate.
     """
 
-    def __init__(
-        self,
-        weights: Sequence[keras.Variable],
-        learning_rate: float,
-        beta_1: float = 0.9,
-        epsilon: float = 1e-8,
-    ) -> None:
-        self.weights = list(weights)
-        self._learning_rate, self._beta_1, self._epsilon = learning_rate, beta_1, epsilon
+    parts: Sequence[parts.Part]
+    learning_rate: float = 3e-4
+    losses: Sequence[str] | None = None
+    beta_1: float = 0.9
+    epsilon: float = 1e-8
+    clip_norm: float | None = None
+    weight_decay: float = 0.0
+    schedule: Callable[[tf.Tensor], tf.Tensor] | None = None
+
+
+class Adam:
+    """Adam on TensorFlow's fused kernel.
+
+    It is written here because Keras's optimiser spends a dozen small operations on each weight,
+    and names its moments by position. Here a weight costs one operation, and its moments are
+    saved under its own name.
+    """
+
+    def __init__(self, group: Group) -> None:
+        self.group, self.weights = group, parts.trainable(group.parts)
         self._steps = tf.Variable(0, dtype=tf.int64)
         self._moments = [
             (tf.Variable(tf.zeros(weight.shape)), tf.Variable(tf.zeros(weight.shape)))
             for weight in self.weights
         ]
 
-    def minimize(self, tape: tf.GradientTape, loss: tf.Tensor, scale: Any = 1.0) -> None:
-        """One step down `loss`, at `scale` times the learning rate."""
-        self.apply(tape.gradient(loss, self.weights), scale)
+    def minimize(self, tape: tf.GradientTape, loss: tf.Tensor, frames: Any = 0.0) -> None:
+        """One step down `loss`. `frames` is for the group's schedule."""
+        self.apply(tape.gradient(loss, self.weights), frames)
 
-    def apply(self, gradients: Sequence[tf.Tensor | None], scale: Any = 1.0) -> None:
+    def apply(self, gradients: Gradients, frames: Any = 0.0) -> None:
         """One step down `gradients`. A weight whose gradient is None stays as it is."""
+        group, beta_2 = self.group, 0.999
         steps = tf.cast(self._steps.assign_add(1), tf.float32)
-        beta_2 = 0.999
+        rate = group.learning_rate * (group.schedule(frames) if group.schedule else 1.0)
         settings = {
-            "beta1_power": self._beta_1**steps,
+            "beta1_power": group.beta_1**steps,
             "beta2_power": beta_2**steps,
-            "lr": self._learning_rate * scale,
-            "beta1": self._beta_1,
+            "lr": rate,
+            "beta1": group.beta_1,
             "beta2": beta_2,
-            "epsilon": self._epsilon,
+            "epsilon": group.epsilon,
         }
+        if group.clip_norm:
+            gradients, _ = tf.clip_by_global_norm(gradients, group.clip_norm)
         for weight, (m, v), gradient in zip(self.weights, self._moments, gradients, strict=True):
-            if gradient is not None:
-                tf.raw_ops.ResourceApplyAdam(
-                    var=weight.value.handle, m=m.handle, v=v.handle, grad=gradient, **settings
-                )
+            if gradient is None:
+                continue
+            variable = weight.value if isinstance(weight, keras.Variable) else weight
+            if group.weight_decay:
+                variable.assign_sub(rate * group.weight_decay * variable)
+            tf.raw_ops.ResourceApplyAdam(
+                var=variable.handle, m=m.handle, v=v.handle, grad=gradient, **settings
+            )
 
     def slots(self, names: Mapping[int, str]) -> dict[str, tf.Variable]:
         """The optimiser's own state, given each weight's name by its `id`."""
@@ -59,9 +92,36 @@ class Adam:
         return slots
 
 
+class Optimizers(dict[str, Adam]):
+    """The Adam of each of an agent's groups, by name."""
+
+    @property
+    def named_losses(self) -> set[str]:
+        """The terms that some group asks for by name."""
+        return {name for adam in self.values() for name in adam.group.losses or ()}
+
+    def totals(self, weighted: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        """For each group that follows any of these terms, their sum."""
+        if unknown := self.named_losses - weighted.keys():
+            raise UserError(
+                f"An optimiser group follows the loss {min(unknown)!r}, but the run's losses are "
+                f"{', '.join(weighted)}."
+            )
+        rest, totals = [name for name in weighted if name not in self.named_losses], {}
+        for name, adam in self.items():
+            if followed := rest if adam.group.losses is None else adam.group.losses:
+                totals[name] = sum((weighted[term] for term in followed), tf.zeros([]))
+        return totals
+
+    def apply(self, gradients: Mapping[str, Gradients], frames: Any = 0.0) -> None:
+        """One step of each group that has gradients."""
+        for name in sorted(gradients):
+            self[name].apply(gradients[name], frames)
+
+
 def follow(target: keras.layers.Layer, online: keras.layers.Layer, tau: float = 1.0) -> None:
     """Moves a target network the share `tau` of the way to its online twin."""
-    for slow, fast in zip(target.variables, online.variables, strict=True):
+    for slow, fast in zip(target.weights, online.weights, strict=True):
         slow.assign(fast if tau == 1 else slow + tau * (fast - slow))
 
 

@@ -9,11 +9,12 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from latentmdp.agents.base import Agent, EncoderFactory, total
-from latentmdp.agents.optimization import Adam, every, follow
+from latentmdp.agents.base import Agent, Memory, ModelFactory, Scalars, Step
+from latentmdp.agents.optimization import Group, Optimizers, every, follow
 from latentmdp.core.policies import squashed_sample
 from latentmdp.errors import UserError
-from latentmdp.networks.encoders import Embedding, embed
+from latentmdp.models.world_model import EncoderFactory
+from latentmdp.networks.encoders import Embedding
 from latentmdp.networks.heads import Actor, TwinCritic
 from latentmdp.networks.initializers import Initializer
 from latentmdp.objectives import Batch, Loss, Objective
@@ -62,6 +63,9 @@ class SAC(Agent):
         separate_critic_adam: Gives the critics' loss an Adam of its own, as in DBC's code, so that
             it moves the encoder as far as the objectives do whatever their scale. Otherwise one
             Adam follows the sum of all losses, which saves a backward pass.
+        reward_scale: Multiplies the rewards that the critics and the objectives learn from.
+            Reported returns, and the rewards that a loaded run predicts, are not scaled.
+        model: Makes the world model. None gives one with the parts that the objectives supply.
     """
 
     def __init__(
@@ -93,43 +97,87 @@ class SAC(Agent):
         actor_projection: Size | None = None,
         critic_input: Literal["features", "latent"] = "features",
         separate_critic_adam: bool = False,
+        reward_scale: Positive = 1.0,
+        model: ModelFactory | None = None,
     ) -> None:
         if spec.discrete:
             raise UserError("SAC needs continuous actions. For discrete ones, use @C51.")
-        super().__init__(spec, encoder, objectives, discount, n_step, max_shift, max_warp)
         if views > spec.views:
             raise UserError(f"SAC.views is {views}, but the environment renders {spec.views}.")
-        self.needs, self._views = self.needs | Needs(views=views), views
+        needs = Needs(n_step, views)
+        super().__init__(
+            spec, encoder, objectives, model, discount, needs, max_shift, max_warp, reward_scale
+        )
+        self.n_step, self._views = n_step, views
         self.actor = Actor(
             hidden, bottleneck, spec.actions, log_std_range, actor_projection, initializer
         )
         self.critic = TwinCritic(hidden, bottleneck, critic_layer_norm, initializer)
         self.target_critic = TwinCritic(hidden, bottleneck, critic_layer_norm)
         self.temperature = _Temperature(initial_temperature)
-        self.networks |= {
-            "actor": self.actor,
-            "critic": self.critic,
-            "target_critic": self.target_critic,
-            "temperature": self.temperature,
-        }
         self._learning_rates = (learning_rate, actor_learning_rate, temperature_learning_rate)
         self._target_entropy = entropy_per_action * spec.actions
         self._critic_tau, self._encoder_tau = critic_tau, encoder_tau
         self._target_period, self._actor_period = target_period, actor_period
         self._next_action_from_target = next_action_from_target
         self._critic_input, self._separate_critic_adam = critic_input, separate_critic_adam
-        self.losses_apart = ("critic",) if separate_critic_adam else ()
         self._combine = tf.reduce_min if twins == "min" else tf.reduce_mean
 
-    def act(
-        self, pixels: np.ndarray, context: np.ndarray, rng: np.random.Generator, frames: int | None
-    ) -> np.ndarray:
-        shape = (len(pixels), self.spec.actions)
-        noise = np.zeros(shape) if frames is None else rng.standard_normal(shape)
-        return self._act(pixels, context, noise.astype(np.float32)).numpy()
+    def noise(self, rng: np.random.Generator, count: int, frames: int | None) -> np.ndarray | None:
+        if frames is None:
+            return None
+        return rng.standard_normal((count, self.spec.actions)).astype(np.float32)
 
-    def best_action(self, features: tf.Tensor) -> tf.Tensor:
-        return tf.tanh(self.actor(features)[0])
+    def policy(self, step: Step, memory: Memory) -> tuple[tf.Tensor, Memory]:
+        mean, log_std = self.actor(self.model.encode(step.pixels, step.context).features)
+        if step.noise is None:
+            return tf.tanh(mean), memory
+        return squashed_sample(mean, log_std, step.noise)[0], memory
+
+    def losses(self, batch: Batch) -> dict[str, Loss]:
+        loss, q = self.critic_loss(batch)
+        batch.record("sac/q", tf.reduce_mean(q))
+        return {"critic": loss}
+
+    def groups(self) -> dict[str, Group]:
+        shared, actor, temperature = self._learning_rates
+        groups = {
+            "adam": Group([*self.model_parts(), self.critic], shared),
+            "actor_adam": Group([self.actor], actor, losses=()),
+            "temperature_adam": Group([self.temperature], temperature, losses=(), beta_1=0.5),
+        }
+        if self._separate_critic_adam:
+            groups["adam"] = Group(self.model_parts(), shared)
+            groups["critic_adam"] = Group([self.model.encoder, self.critic], shared, ["critic"])
+        return groups
+
+    def learn(self, batch: Batch, optimizers: Optimizers) -> None:
+        super().learn(batch, optimizers)
+        state, seed = self._embedding(batch), batch.seed("action")
+
+        def learn_actor() -> Scalars:
+            with tf.GradientTape(persistent=True) as tape:
+                loss, entropy = self.actor_loss(state, seed)
+                temperature_loss = self.temperature_loss(entropy)
+            optimizers["actor_adam"].minimize(tape, loss)
+            optimizers["temperature_adam"].minimize(tape, temperature_loss)
+            return {"loss/actor": loss, "sac/entropy": entropy}
+
+        skipped = dict.fromkeys(["loss/actor", "sac/entropy"], tf.zeros([]))
+        for name, value in every(self._actor_period, batch.count, learn_actor, skipped).items():
+            # Skipped updates report zero, so this keeps the logged mean that of the actor's steps.
+            batch.record(name, value * self._actor_period)
+        batch.record("sac/temperature", self.temperature.alpha)
+
+    def targets(self) -> list[tuple[keras.layers.Layer, keras.layers.Layer]]:
+        return [*super().targets(), (self.target_critic, self.critic)]
+
+    def move_targets(self, count: tf.Tensor) -> None:
+        def move() -> None:
+            follow(self.target_critic, self.critic, self._critic_tau)
+            follow(self.model.target_encoder, self.model.encoder, self._encoder_tau)
+
+        every(self._target_period, count, move)
 
     def critic_loss(self, batch: Batch) -> tuple[Loss, tf.Tensor]:
         """The soft Bellman error summed over the twins, and the Q values [2, views · batch]."""
@@ -156,9 +204,6 @@ class SAC(Agent):
         """It lowers α while the entropy is above its target, and raises α while it is below."""
         return self.temperature.alpha * tf.stop_gradient(entropy - self._target_entropy)
 
-    def own_losses(self, batch: Batch) -> dict[str, Loss]:
-        return {"critic": self.critic_loss(batch)[0]}
-
     def _for_critic(self, state: Embedding) -> tf.Tensor:
         return getattr(state, self._critic_input)
 
@@ -167,64 +212,9 @@ class SAC(Agent):
         views = [batch.embedding(view=view) for view in range(self._views)]
         return Embedding(*(tf.concat(parts, 0) for parts in zip(*views, strict=True)))
 
-    def _learn(self, batch: Batch, count: tf.Tensor) -> dict[str, tf.Tensor]:
-        with tf.GradientTape(persistent=True) as tape:
-            critic_loss, q = self.critic_loss(batch)
-            own, others = {"critic": critic_loss}, self.objective_losses(batch)
-            loss, scalars = total(own | others)
-            losses = {"adam": loss}
-            if self._separate_critic_adam:
-                losses = {"critic_adam": total(own)[0], "adam": total(others)[0]}
-        # Both gradients are taken before either step, so that each image is encoded once.
-        gradients = {
-            name: tape.gradient(loss, self.optimizers[name].weights)
-            for name, loss in losses.items()
-        }
-        for name, gradient in gradients.items():
-            self.optimizers[name].apply(gradient)
-
-        state, seed = self._embedding(batch), batch.seed("action")
-        skipped = dict.fromkeys(["loss/actor", "sac/entropy"], tf.zeros([]))
-        actor = every(self._actor_period, count, lambda: self._learn_actor(state, seed), skipped)
-        every(self._target_period, count, self._move_targets)
-        # Skipped updates report zero, so this keeps the logged mean that of the actor's steps.
-        scalars |= {name: value * self._actor_period for name, value in actor.items()}
-        return scalars | {"sac/q": tf.reduce_mean(q), "sac/temperature": self.temperature.alpha}
-
-    def _learn_actor(self, state: Embedding, seed: tf.Tensor) -> dict[str, tf.Tensor]:
-        with tf.GradientTape(persistent=True) as tape:
-            loss, entropy = self.actor_loss(state, seed)
-            temperature_loss = self.temperature_loss(entropy)
-        self.optimizers["actor_adam"].minimize(tape, loss)
-        self.optimizers["temperature_adam"].minimize(tape, temperature_loss)
-        return {"loss/actor": loss, "sac/entropy": entropy}
-
-    def _move_targets(self) -> None:
-        follow(self.target_critic, self.critic, self._critic_tau)
-        follow(self.target_encoder, self.encoder, self._encoder_tau)
-
     def _sample(self, features: tf.Tensor, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         mean, log_std = self.actor(features)
         return squashed_sample(mean, log_std, tf.random.stateless_normal(mean.shape, seed))
-
-    def _policy(self, *inputs: tf.Tensor) -> tf.Tensor:
-        pixels, context, noise = inputs
-        mean, log_std = self.actor(embed(self.encoder, pixels, context).features)
-        return squashed_sample(mean, log_std, noise)[0]
-
-    def _build_optimizers(self) -> None:
-        self.target_critic.set_weights(self.critic.get_weights())
-        shared, actor, temperature = self._learning_rates
-        weights = self.encoder.trainable_variables + self.critic.trainable_variables
-        self.optimizers = {}
-        if self._separate_critic_adam:
-            self.optimizers["critic_adam"] = Adam(weights, shared)
-            weights = self.encoder.trainable_variables
-        self.optimizers |= {
-            "adam": Adam(weights + self.objective_weights, shared),
-            "actor_adam": Adam(self.actor.trainable_variables, actor),
-            "temperature_adam": Adam(self.temperature.trainable_variables, temperature, 0.5),
-        }
 
 
 class _Temperature(keras.layers.Layer):

@@ -49,6 +49,9 @@ class AtariEnv(gymnasium.Env[np.ndarray, int]):
         clip_rewards: Into [-1, 1].
         episode_frames: The time limit.
         crop: Rows left out at the top and bottom of the 210 of the screen.
+        vary_starts: Whether each episode starts the console's own random numbers afresh, as they
+            differ from one episode to the next in Dopamine and Gymnasium. Without it, games that
+            read them, such as Assault, begin alike every time.
     """
 
     def __init__(
@@ -61,11 +64,12 @@ class AtariEnv(gymnasium.Env[np.ndarray, int]):
         clip_rewards: bool = True,
         episode_frames: Size = 108_000,
         crop: tuple[Count, Count] = (0, 0),
+        vary_starts: bool = False,
     ) -> None:
         self.name, self.action_repeat = find_game(game), action_repeat
         self.metadata = {"render_fps": 60 / action_repeat}
         self._terminal_on_life_loss, self._clip_rewards = terminal_on_life_loss, clip_rewards
-        self._episode_frames = episode_frames
+        self._episode_frames, self._vary_starts = episode_frames, vary_starts
         ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
         self.ale = ale_py.ALEInterface()
         self.ale.setFloat("repeat_action_probability", 0.25 if sticky_actions else 0.0)
@@ -86,10 +90,15 @@ class AtariEnv(gymnasium.Env[np.ndarray, int]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
-        # A soft reset keeps some of the console's state. After loading the ROM again, a game
-        # depends on its seed and actions alone, which is what resuming relies on.
-        self.ale.setInt("random_seed", int(self.np_random.integers(2**31)))
-        self.ale.loadROM(self._rom)
+        # A soft reset keeps the console's random numbers running. After loading the ROM again, a
+        # game depends on its seed and actions alone, which is what resuming relies on.
+        if seed is not None or not self._vary_starts:
+            self.ale.setInt("random_seed", int(self.np_random.integers(2**31)))
+            if self._vary_starts:
+                self.ale.setInt("system_random_seed", int(self.np_random.integers(1, 2**31)))
+            self.ale.loadROM(self._rom)
+        if self._vary_starts:
+            self.ale.reset_game()
         self._frame = 0
         self._screens[:] = self.ale.getScreenGrayscale()
         return self._observe(), {}

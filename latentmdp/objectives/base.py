@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import keras
 import tensorflow as tf
 
+from latentmdp.models import WorldModel
+from latentmdp.networks import parts
 from latentmdp.objectives.batch import Batch
 from latentmdp.spec import Needs, Spec
 
@@ -20,10 +21,17 @@ class Loss(NamedTuple):
 class Objective:
     """A set of loss terms on an encoded batch.
 
-    Keras layers and other objectives held in attributes are trained and saved with the agent.
+    Layers, variables and other objectives in its attributes are trained and saved with the agent.
+    They may lie inside lists, tuples and dicts.
     """
 
     needs = Needs()
+
+    def attach(self, model: WorldModel) -> None:
+        """Called with the run's world model, before any objective's `build`."""
+        for _, item in parts.held_by(self):
+            if isinstance(item, Objective):
+                item.attach(model)
 
     def build(self, spec: Spec) -> None:
         """Called once before the first batch. Raise `UserError` here to refuse the experiment."""
@@ -36,13 +44,10 @@ class Objective:
         """Scalars that are computed only when a line is logged."""
         return {}
 
-    def layers(self) -> Iterator[tuple[str, keras.layers.Layer]]:
-        """The layers that it trains, with the names that they have in a checkpoint."""
-        for attribute, value in vars(self).items():
-            is_list = isinstance(value, list | tuple)
-            for index, item in enumerate(value if is_list else [value]):
-                name = f"{attribute}{index}" if is_list else attribute
-                if isinstance(item, keras.layers.Layer):
-                    yield name, item
-                elif isinstance(item, Objective):
-                    yield from ((f"{name}/{inner}", layer) for inner, layer in item.layers())
+    def layers(self) -> Iterator[tuple[str, parts.Part]]:
+        """The layers and variables that it trains, with their names in a checkpoint."""
+        for name, item in parts.held_by(self):
+            if isinstance(item, parts.Part):
+                yield name, item
+            elif isinstance(item, Objective):
+                yield from ((f"{name}/{inner}", layer) for inner, layer in item.layers())

@@ -5,12 +5,12 @@ import zlib
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any, TypeVar
 
-import keras
 import tensorflow as tf
 
+from latentmdp.models import WorldModel
 from latentmdp.networks import images
 from latentmdp.networks.encoders import Embedding
-from latentmdp.spec import Spec, Window
+from latentmdp.spec import Window
 
 T = TypeVar("T")
 
@@ -22,11 +22,14 @@ class Batch:
     the agent acted on.
 
     Attributes:
+        model: The run's world model.
         window: The raw `Window`, as tensors.
         action: [batch, actions], the action at step 0; one-hot if discrete.
         reward: [batch], the reward for it.
         partner: [batch], a permutation that pairs each row with another.
         frames: How many frames the run has seen, for schedules.
+        count: The number of this update.
+        training: Whether it is for an update, and not for measuring.
         discount: The agent's γ.
         heads: The agent's functions of features by name, such as C51's 'logits'. They pass
             gradients to their input, but the agent's own weights are not trained through them.
@@ -35,25 +38,31 @@ class Batch:
     def __init__(
         self,
         window: Window,
-        spec: Spec,
-        encoders: tuple[keras.layers.Layer, keras.layers.Layer],
+        model: WorldModel,
         heads: Mapping[str, Callable[[tf.Tensor], tf.Tensor]],
         key: tf.Tensor,
         frames: tf.Tensor,
         discount: float,
         max_shift: int,
         max_warp: tuple[float, float] = (0.0, 0.0),
+        training: bool = False,
     ) -> None:
-        self.window, self.spec, self.heads = window, spec, heads
+        self.window, self.spec, self.heads = window, model.spec, heads
+        self.model, self.training, self.count = model, training, key[1]
+        self.recorded: dict[str, tf.Tensor] = {}
         self.action, self.reward = window.action[:, 0], window.reward[:, 0]
         self.partner, self.frames, self.discount = window.partner, frames, discount
-        self._encoders, self._key = encoders, key
+        self._key = key
         self._max_shift, self._max_warp = max_shift, max_warp
         self._cache: dict[Hashable, Any] = {}
 
     def seed(self, name: str) -> tf.Tensor:
         """A seed for `tf.random.stateless_*`, different for each name, update and run."""
         return tf.bitwise.bitwise_xor(self._key, [zlib.crc32(name.encode()) >> 1, 0])
+
+    def record(self, name: str, value: tf.Tensor) -> None:
+        """Has a scalar logged under `name`, as its mean over the updates between two lines."""
+        self.recorded[name] = value
 
     def once(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Shares a result among the objectives of one update."""
@@ -70,8 +79,7 @@ class Batch:
 
         def encode() -> Embedding:
             context = self._from_step(self.window.context[:, :, view], step, 1)[:, 0]
-            embedding = self._encoders[target](self.pixels(step, view), context)
-            return Embedding(*map(tf.stop_gradient, embedding)) if target else embedding
+            return self.model.encode(self.pixels(step, view), context, target)
 
         return self.once(("embedding", step, view, target), encode)
 
@@ -86,6 +94,10 @@ class Batch:
     def terminal(self, step: int = 1) -> tf.Tensor:
         """[batch]: 1 where s(t + step) is a terminal state, else 0."""
         return tf.cast(self.window.terminal & (self.window.length <= step), tf.float32)
+
+    def inside(self, step: int) -> tf.Tensor:
+        """[batch]: 1 where the action at `step` was taken before the episode ended, else 0."""
+        return tf.cast(step < self.window.length, tf.float32)
 
     def n_step_return(self, steps: int) -> tuple[tf.Tensor, tf.Tensor]:
         """The discounted sum of `steps` rewards, and the weight of s(t + steps)'s value."""

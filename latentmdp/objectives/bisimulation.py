@@ -34,9 +34,12 @@ class _Bisimulation(Objective):
         return self.model.diagnostics(batch) | {"bisimulation/target": target}
 
     def _target(self, batch: Batch) -> tf.Tensor:
-        reward, prediction = self.reward_scale * batch.reward, self.model.predict(batch)
+        # Nothing follows a terminal state. All are one: the zero latent of DeepMDP's Appendix C.5.
+        goes_on = 1 - batch.terminal()[:, None]
+        prediction = [goes_on * x for x in self.model.predict(batch)]
+        reward = self.reward_scale * batch.reward
         return bisimulation.target_distance(
-            reward, *prediction, batch.partner, batch.discount, self.metric
+            reward, prediction[0], prediction[1], batch.partner, batch.discount, self.metric
         )
 
 
@@ -45,13 +48,15 @@ class RCB(_Bisimulation):
     """Robust Conditional Bisimulation (Eq. 2).
 
     Args:
-        model: The latent model, whose losses are added.
+        model: The losses that train the world model. They are added to these.
         base_weight: λ_base, for pairs of states in one context.
         icc_weight: λ_icc, for one state in two contexts.
         cross_weight: λ_cc, for pairs of states across contexts.
         weight: Multiplies all three.
         anneal_frames: Over these the weight falls to a fifth, where it stays. 0 keeps it fixed.
-        metric: See `core.bisimulation.Metric`.
+        metric: How latents are compared. 'l1' is Eq. 2 as printed, an L1 distance against an
+            L2-based target. 'matched' takes root mean squares for both. 'huber' is DBC's code,
+            which compares coordinate by coordinate.
         reward_scale: Multiplies the reward in the target distance.
         pairing: Whether the two states of a pair share their two angles, as in Eq. 2, or come
             from any two episodes.
@@ -94,9 +99,14 @@ class RCB(_Bisimulation):
 
 @gin.configurable
 class DBC(_Bisimulation):
-    """Deep Bisimulation for Control: the base term alone, averaged over `views`.
+    """Deep Bisimulation for Control: RCB's base term alone.
 
-    The other arguments are as in `RCB`.
+    Args:
+        model: The losses that train the world model. They are added to this one.
+        weight: Of the loss.
+        metric: How latents are compared, as in `RCB`.
+        reward_scale: Multiplies the reward in the target distance.
+        views: How many views the loss is averaged over.
     """
 
     def __init__(

@@ -1,6 +1,6 @@
 """DeepMDP (Gelada et al. 2019): predict the reward and the next latent state."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Literal
 
 import gin
@@ -9,11 +9,12 @@ import tensorflow as tf
 from latentmdp.core import latent_losses, lipschitz
 from latentmdp.core.norms import Norm, flatten, norm
 from latentmdp.errors import UserError
-from latentmdp.networks.models import Prediction, RewardModel, Transition, check_actions
+from latentmdp.models.world_model import RewardInput, WorldModel
+from latentmdp.networks.dynamics import ContinueModel, Prediction, RewardModel, Transition
 from latentmdp.objectives.base import Loss, Objective
 from latentmdp.objectives.batch import Batch
 from latentmdp.objectives.transition_distances import Distance
-from latentmdp.ranges import Size, Weight
+from latentmdp.ranges import Fraction, Size, Weight
 from latentmdp.spec import Needs, Spec
 
 
@@ -21,9 +22,11 @@ from latentmdp.spec import Needs, Spec
 class DeepMDP(Objective):
     """The reward loss (Eq. 6), the transition loss (Eq. 7) and the gradient penalty.
 
+    It trains the parts that are bound on `WorldModel`, and those that it supplies to that model.
+
     Args:
-        transition: The transition model, or None for no transition loss.
-        reward: The reward model, or None for no reward loss.
+        transition: A transition model for the world model. Without any there is no transition loss.
+        reward: A reward model for the world model. Without any there is no reward loss.
         distance: Between the predicted and the observed next latents.
         transition_weight: Of the transition loss.
         reward_weight: Of the reward loss.
@@ -36,6 +39,10 @@ class DeepMDP(Objective):
         penalty_per_coordinate: Divides the penalty by the latent's size, for large latents.
         terminal_weight: Of Appendix C.5's losses, which make the zero latent absorbing.
         views: How many views the losses are averaged over.
+        steps: How far the model is unrolled from one latent, on the actions that were taken. The
+            losses are averaged over the steps, and those past an episode's end count as zero.
+        step_decay: Each unrolled step weighs this much relative to the one before.
+        continue_weight: Of the cross-entropy of `WorldModel.continuation`, if that is bound.
     """
 
     def __init__(
@@ -46,56 +53,58 @@ class DeepMDP(Objective):
         transition_weight: Weight = 1.0,
         reward_weight: Weight = 1.0,
         reward_norm: Norm = "l1",
-        reward_from: Literal["latent", "prediction"] = "latent",
+        reward_from: RewardInput = "latent",
         next_latent: Literal["trained", "stopped", "target"] = "stopped",
         penalty_weight: Weight = 0.0,
         penalty_per_coordinate: bool = False,
         terminal_weight: Weight = 0.0,
         views: Size = 1,
+        steps: Size = 1,
+        step_decay: Fraction = 1.0,
+        continue_weight: Weight = 1.0,
     ) -> None:
         self.transition, self.reward, self.distance = transition, reward, distance
         self.reward_norm, self.reward_from, self.next_latent = reward_norm, reward_from, next_latent
         self.penalty_per_coordinate = penalty_per_coordinate
-        self.needs = Needs(views=views)
+        self.continuation: ContinueModel | None = None
+        self.needs = Needs(steps, views)
+        self._step_weights = [step_decay**step for step in range(steps)]
         self.weights = {
             "reward": reward_weight,
             "transition": transition_weight,
+            "continue": continue_weight,
             "gradient_penalty": penalty_weight,
             "terminal_reward": terminal_weight,
             "terminal_transition": terminal_weight,
         }
 
+    def attach(self, model: WorldModel) -> None:
+        model.supply(self.transition, self.reward, self.reward_from)
+        bound = model.bound_parts
+        if "reward" in bound:
+            if self.reward_from not in ("latent", model.reward_from):
+                raise UserError("With WorldModel.reward, set WorldModel.reward_from too.")
+            self.reward, self.reward_from = bound["reward"], model.reward_from
+        self.transition = self.transition or bound.get("transition")
+        self.continuation = model.continuation
+
     def build(self, spec: Spec) -> None:
-        models = [model for model in (self.transition, self.reward) if model]
-        if not models:
+        if not (self.transition or self.reward):
             raise UserError("DeepMDP needs DeepMDP.transition, DeepMDP.reward or both.")
-        for model in models:
-            check_actions(model, spec.discrete)
-        if self.reward_from == "prediction" and self.reward:
-            if not self.transition:
-                raise UserError("DeepMDP.reward_from = 'prediction' needs DeepMDP.transition.")
-            if self.reward.per_action:
-                raise UserError("DeepMDP.reward_from = 'prediction' takes no per-action reward.")
         if self.transition:
             if not self.distance:
                 raise UserError("DeepMDP.transition needs a DeepMDP.distance.")
             self.distance.check(self.transition.gaussian, spec.draws, self.next_latent != "trained")
+        elif self.reward_from == "prediction":
+            raise UserError("DeepMDP.reward_from = 'prediction' needs DeepMDP.transition.")
+        elif self.needs.steps > 1:
+            raise UserError("DeepMDP.steps above 1 needs DeepMDP.transition.")
 
-    def predict(self, batch: Batch, view: int = 0) -> Prediction:
-        """The transition model's prediction of step 1."""
+    def predict(self, batch: Batch, view: int = 0, step: int = 0) -> Prediction:
+        """The prediction of s(t + step + 1), from s(t) and the actions that were taken."""
         transition = self.transition
         assert transition
-        return batch.once((self, view), lambda: transition(batch.latent(0, view), batch.action))
-
-    def imagine(self, latent: tf.Tensor, action: tf.Tensor) -> dict[str, tf.Tensor]:
-        """The mean next `latent`, in the shape of the given one, and the `reward` if modelled."""
-        assert self.transition
-        mean = tf.reduce_mean(self.transition(latent, action).mean, 0)
-        step = {"latent": tf.reshape(mean, [-1, *latent.shape[1:]])}
-        if self.reward:
-            inputs = (latent, action) if self.reward_from == "latent" else (mean, action[:, :0])
-            step["reward"] = self.reward(*inputs)
-        return step
+        return batch.once((self, view, step), lambda: transition(*self._inputs(batch, view, step)))
 
     def losses(self, batch: Batch) -> dict[str, Loss]:
         views = [self._terms(batch, view) for view in range(self.needs.views)]
@@ -105,30 +114,21 @@ class DeepMDP(Objective):
         }
 
     def diagnostics(self, batch: Batch) -> dict[str, tf.Tensor]:
-        scalars = {
+        return {
             f"lipschitz/{name}": tf.reduce_max(
                 lipschitz.spectral_norm(function, latent, batch.seed(name))
             )
             for name, (function, latent) in self._smooth_functions(batch, 0).items()
         }
-        if self.transition:
-            now, observed = (flatten(batch.latent(step)) for step in (0, 1))
-            predicted = tf.reduce_mean(self.predict(batch).mean, 0)
-            scalars["model/error_at_1"] = latent_losses.relative_error(predicted, observed)
-            scalars["model/no_change_error_at_1"] = latent_losses.relative_error(now, observed)
-        return scalars
 
     def _terms(self, batch: Batch, view: int) -> dict[str, tf.Tensor]:
-        terms = {}
-        if self.reward:
-            predicted = self.reward(*self._reward_inputs(batch, view))
-            terms["reward"] = latent_losses.reward_loss(predicted, batch.reward, self.reward_norm)
-        if self.transition and self.distance:
-            observed = flatten(batch.next_latents(view, self.next_latent == "target"), 2)
-            if self.next_latent == "stopped":
-                observed = tf.stop_gradient(observed)
-            seed = batch.seed(f"transition/{view}")
-            terms["transition"] = self.distance(self.predict(batch, view), observed, seed)
+        steps = [self._step_terms(batch, view, step) for step in range(self.needs.steps)]
+        terms = steps[0]
+        if len(steps) > 1:
+            weights = [x * batch.inside(step) for step, x in enumerate(self._step_weights)]
+            for name in terms:
+                weighted = [x * step[name] for x, step in zip(weights, steps, strict=True)]
+                terms[name] = tf.add_n(weighted) / sum(self._step_weights)
         if self.weights["gradient_penalty"]:
             penalty = tf.add_n([
                 lipschitz.gradient_penalty(function, latent, batch.seed(f"penalty/{name}/{view}"))
@@ -140,14 +140,44 @@ class DeepMDP(Objective):
             terms |= self._terminal_terms(batch, view)
         return terms
 
-    def _reward_inputs(self, batch: Batch, view: int) -> tuple[tf.Tensor, tf.Tensor]:
+    def _step_terms(self, batch: Batch, view: int, step: int) -> dict[str, tf.Tensor]:
+        terms = {}
+        if self.reward:
+            predicted = self.reward(*self._reward_inputs(batch, view, step))
+            reward = batch.window.reward[:, step]
+            terms["reward"] = latent_losses.reward_loss(predicted, reward, self.reward_norm)
+        if self.transition and self.distance:
+            target = self.next_latent == "target"
+            if step:
+                observed = flatten(batch.latent(step + 1, view, target))[:, None]
+            else:
+                observed = flatten(batch.next_latents(view, target), 2)
+            if self.next_latent == "stopped":
+                observed = tf.stop_gradient(observed)
+            seed = _seed(batch, "transition", view, step)
+            terms["transition"] = self.distance(self.predict(batch, view, step), observed, seed)
+        if self.continuation:
+            logit = self.continuation(*self._inputs(batch, view, step))
+            goes_on = 1 - batch.terminal(step + 1)
+            terms["continue"] = tf.nn.sigmoid_cross_entropy_with_logits(goes_on, logit)
+        return terms
+
+    def _inputs(self, batch: Batch, view: int, step: int) -> tuple[tf.Tensor, tf.Tensor]:
+        """The latent that the model has reached after `step` steps, and the action taken there."""
+        latent = batch.latent(0, view)
+        if not step:
+            return latent, batch.action
+        reached = self.predict(batch, view, step - 1).expected(latent.shape[1:])
+        return reached, batch.window.action[:, step]
+
+    def _reward_inputs(self, batch: Batch, view: int, step: int = 0) -> tuple[tf.Tensor, tf.Tensor]:
         if self.reward_from == "latent":
-            return batch.latent(0, view), batch.action
-        mean, std = self.predict(batch, view)
+            return self._inputs(batch, view, step)
+        mean, std = self.predict(batch, view, step)
         # Rows are independent, so giving the members to them in turn is as good as a random draw.
         members, rows, _ = mean.shape
         chosen = tf.one_hot(tf.range(rows) % members, members, axis=0)[..., None]
-        noise = tf.random.stateless_normal(mean.shape[1:], batch.seed(f"reward/{view}"))
+        noise = tf.random.stateless_normal(mean.shape[1:], _seed(batch, "reward", view, step))
         return tf.reduce_sum(chosen * (mean + std * noise), 0), batch.action[:, :0]
 
     def _smooth_functions(
@@ -182,11 +212,5 @@ class DeepMDP(Objective):
         return terms
 
 
-def find_model(objectives: Iterable[Objective]) -> DeepMDP | None:
-    """The first latent model with transitions among the objectives, or inside one of them."""
-    for objective in objectives:
-        if isinstance(objective, DeepMDP) and objective.transition:
-            return objective
-        if inner := find_model(x for x in vars(objective).values() if isinstance(x, Objective)):
-            return inner
-    return None
+def _seed(batch: Batch, name: str, view: int, step: int) -> tf.Tensor:
+    return batch.seed(f"{name}/{view}/{step}" if step else f"{name}/{view}")

@@ -1,5 +1,7 @@
 """MICo (Castro et al. 2021): a behavioural distance from sampled next states, with no model."""
 
+import functools
+
 import gin
 import tensorflow as tf
 
@@ -7,6 +9,7 @@ from latentmdp.core.norms import flatten, huber
 from latentmdp.core.similarity import mico_distance
 from latentmdp.objectives.base import Loss, Objective
 from latentmdp.objectives.batch import Batch
+from latentmdp.objectives.terminals import next_distances
 from latentmdp.ranges import Positive, Size, Weight
 from latentmdp.spec import Needs
 
@@ -37,10 +40,10 @@ class MICo(Objective):
 
     def losses(self, batch: Batch) -> dict[str, Loss]:
         gap = self.reward_scale * tf.abs(batch.reward[:, None] - batch.reward)
-        errors = []
+        errors, measure = [], functools.partial(mico_distance, beta=self.beta)
         for view in range(self.needs.views):
             now, following = (flatten(batch.latent(step, view, target=True)) for step in (0, 1))
-            target = gap + batch.discount * mico_distance(following, following, self.beta)
-            distance = mico_distance(flatten(batch.latent(0, view)), now, self.beta)
+            target = gap + batch.discount * next_distances(batch, following, measure)
+            distance = measure(flatten(batch.latent(0, view)), now)
             errors.append(huber(distance - target))
         return {"mico": Loss(tf.stack(errors), self.weight)}

@@ -5,35 +5,44 @@ import tensorflow as tf
 
 from latentmdp.errors import UserError
 from latentmdp.networks.decoders import Decoder
-from latentmdp.networks.models import Transition, check_actions
-from latentmdp.objectives.base import Loss, Objective
+from latentmdp.networks.dynamics import Transition
+from latentmdp.objectives.base import Loss
 from latentmdp.objectives.batch import Batch
+from latentmdp.objectives.predicting import Predicting
 from latentmdp.objectives.reconstruction import configure_decoder, pixel_error
 from latentmdp.ranges import Weight
 from latentmdp.spec import Spec
 
 
-class _ThroughTransition(Objective):
+class _ThroughTransition(Predicting):
     """Reads its prediction off the output of a deterministic transition model."""
 
-    def __init__(self, transition: Transition, weight: float) -> None:
-        self.transition, self.weight = transition, weight
+    def __init__(self, transition: Transition | None, weight: float) -> None:
+        super().__init__(transition)
+        self.weight = weight
 
     def build(self, spec: Spec) -> None:
+        super().build(spec)
         if self.transition.gaussian:
             raise UserError(f"{type(self).__name__} needs a deterministic transition model.")
-        check_actions(self.transition, spec.discrete)
 
     def _next_latent(self, batch: Batch) -> tf.Tensor:
-        mean = self.transition(batch.latent(), batch.action).mean
-        return tf.reshape(tf.reduce_mean(mean, 0), batch.latent().shape)
+        return self.transition(batch.latent(), batch.action).expected(batch.latent().shape[1:])
 
 
 @gin.configurable
 class NextObservation(_ThroughTransition):
-    """The mean squared error of the next frame stack, decoded from the predicted latent."""
+    """The mean squared error of the next frame stack, decoded from the predicted latent.
 
-    def __init__(self, transition: Transition, decoder: Decoder, weight: Weight = 1.0) -> None:
+    Args:
+        transition: A deterministic model of its own. None trains the world model's instead.
+        decoder: From the predicted latent to the frames.
+        weight: Of the loss.
+    """
+
+    def __init__(
+        self, transition: Transition | None, decoder: Decoder, weight: Weight = 1.0
+    ) -> None:
         super().__init__(transition, weight)
         self.decoder = decoder
 
@@ -51,9 +60,13 @@ class NextLogits(_ThroughTransition):
     """The cross-entropy between C51's distributions at the predicted and the true next latent.
 
     Both are for the true next state's greedy action. It does not train the Q head.
+
+    Args:
+        transition: A deterministic model of its own. None trains the world model's instead.
+        weight: Of the loss.
     """
 
-    def __init__(self, transition: Transition, weight: Weight = 1.0) -> None:
+    def __init__(self, transition: Transition | None, weight: Weight = 1.0) -> None:
         super().__init__(transition, weight)
 
     def losses(self, batch: Batch) -> dict[str, Loss]:

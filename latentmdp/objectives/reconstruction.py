@@ -13,7 +13,13 @@ from latentmdp.spec import Needs, Spec
 
 @gin.configurable
 class Reconstruction(Objective):
-    """The mean squared error of the decoded frame stack, in [0, 1], averaged over `views`."""
+    """The mean squared error of the decoded frame stack, in [0, 1].
+
+    Args:
+        decoder: From the latent to the frames.
+        weight: Of the loss.
+        views: How many views it is averaged over.
+    """
 
     def __init__(self, decoder: Decoder, weight: Weight = 1.0, views: Size = 1) -> None:
         self.decoder, self.weight, self.needs = decoder, weight, Needs(views=views)

@@ -6,22 +6,24 @@ import tensorflow as tf
 from latentmdp.core.norms import flatten, huber
 from latentmdp.core.similarity import cosine_distance, unit
 from latentmdp.errors import UserError
-from latentmdp.networks.models import Transition, check_actions
-from latentmdp.objectives.base import Loss, Objective
+from latentmdp.networks.dynamics import Transition
+from latentmdp.objectives.base import Loss
 from latentmdp.objectives.batch import Batch
+from latentmdp.objectives.predicting import Predicting
+from latentmdp.objectives.terminals import next_distances
 from latentmdp.ranges import Positive, Size, Weight
 from latentmdp.spec import Needs, Spec
 
 
 @gin.configurable
-class SimSR(Objective):
+class SimSR(Predicting):
     """The Huber loss of the cosine distance d(x, y) against |r(x) - r(y)| + γ d(x′, y′).
 
     It covers all pairs of a batch. x′ and y′ are drawn from one member of a Gaussian ensemble,
     which learns the likelihood of the next unit latent.
 
     Args:
-        transition: The Gaussian model.
+        transition: A Gaussian model of its own. None trains the world model's instead.
         weight: Of the distance's loss.
         transition_weight: Of the model's.
         reward_scale: Multiplies the reward. The distance cannot exceed 2.
@@ -30,18 +32,19 @@ class SimSR(Objective):
 
     def __init__(
         self,
-        transition: Transition,
+        transition: Transition | None = None,
         weight: Weight = 1.0,
         transition_weight: Weight = 1.0,
         reward_scale: Positive = 1.0,
         views: Size = 1,
     ) -> None:
-        self.transition, self.reward_scale = transition, reward_scale
+        super().__init__(transition)
+        self.reward_scale = reward_scale
         self.weights = {"simsr": weight, "simsr_transition": transition_weight}
         self.needs = Needs(views=views)
 
     def build(self, spec: Spec) -> None:
-        check_actions(self.transition, spec.discrete)
+        super().build(spec)
         if not self.transition.gaussian:
             raise UserError("SimSR.transition must be Gaussian.")
 
@@ -63,7 +66,7 @@ class SimSR(Objective):
         noise = tf.random.stateless_normal(latent.shape, batch.seed(f"simsr/{view}"))
         following = tf.stop_gradient(tf.gather(mean + std * noise, member))
         gap = self.reward_scale * tf.abs(batch.reward[:, None] - batch.reward)
-        target = gap + batch.discount * cosine_distance(following, following)
+        target = gap + batch.discount * next_distances(batch, following, cosine_distance)
         return {
             "simsr": huber(cosine_distance(latent, latent) - target),
             "simsr_transition": surprise,

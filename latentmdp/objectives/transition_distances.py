@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from latentmdp.core import distances, latent_losses, norms
 from latentmdp.errors import UserError
-from latentmdp.networks.models import Prediction
+from latentmdp.networks.dynamics import Prediction
 from latentmdp.ranges import Positive, Range, Size
 
 Samples = Annotated[int, Range(2)]
@@ -31,7 +31,11 @@ class Distance:
 
 @gin.configurable
 class Wasserstein(Distance):
-    """W₁ from a deterministic prediction: its mean distance, in `norm`, to the next latents."""
+    """W₁ from a deterministic prediction: its mean distance, in `norm`, to the next latents.
+
+    Args:
+        norm: 'l2', 'l1' and 'squared' sum over the coordinates, and the others average.
+    """
 
     def __init__(self, norm: norms.Norm = "l2") -> None:
         self.norm = norm
@@ -82,7 +86,12 @@ class TotalVariation(_TwoSample):
 
 @gin.configurable
 class Sinkhorn(_TwoSample):
-    """W₁ between samples, by entropic transport. See `core.distances.sinkhorn`."""
+    """W₁ between samples, by entropic transport. See `core.distances.sinkhorn`.
+
+    Args:
+        blur: The entropy's weight, as a share of the mean cost. Less is closer to W₁.
+        iterations: How often the transport plan is balanced.
+    """
 
     def __init__(self, blur: Positive = 0.05, iterations: Size = 20) -> None:
         self.blur, self.iterations = blur, iterations
@@ -94,7 +103,11 @@ class Sinkhorn(_TwoSample):
 
 @gin.configurable
 class SlicedWasserstein(_TwoSample):
-    """W₁ between samples, averaged over random `directions`."""
+    """W₁ between samples, averaged over random `directions`.
+
+    Args:
+        directions: How many the samples are projected on.
+    """
 
     def __init__(self, directions: Size = 8) -> None:
         self.directions = directions
@@ -120,7 +133,11 @@ class _Score(Distance):
 
 @gin.configurable
 class Energy(_Score):
-    """The energy distance from `samples` draws of the model; with one next state, its score."""
+    """The energy distance from `samples` draws of the model; with one next state, its score.
+
+    Args:
+        samples: How many next latents are drawn from the model.
+    """
 
     def __init__(self, samples: Samples = 8) -> None:
         self.samples = samples
@@ -134,7 +151,10 @@ class Energy(_Score):
 class KernelMMD(_Score):
     """The squared MMD under Gaussian kernels; with one next state, the kernel score.
 
-    `bandwidths` are per coordinate: each is multiplied by the root of the latent's size.
+    Args:
+        samples: How many next latents are drawn from the model.
+        bandwidths: Of the kernels, per coordinate: each is multiplied by the root of the latent's
+            size.
     """
 
     def __init__(

@@ -39,6 +39,12 @@ class ViewContrast(Objective):
 
 
 def _seen(batch: Batch, view: int) -> tf.Tensor:
-    """Drops the place of `Encoder.context_to_agent`'s context. Past actions would give it away."""
+    """The features, without any context that was joined to their end.
+
+    The context can hold the past actions, which are the same in both views. They would match the
+    views whatever the pixels showed.
+    """
     features = flatten(batch.embedding(view=view).features)
-    return features[:, : features.shape[1] - batch.spec.context_size]
+    if getattr(batch.model.encoder, "context_to_agent", False):
+        return features[:, : features.shape[1] - batch.spec.context_size]
+    return features

@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from latentmdp.errors import UserError
 from latentmdp.reports import results, sections
 from latentmdp.reports.sections import Section
-from latentmdp.runs import files
+from latentmdp.storage import files
 
 _GENERATOR = '<meta name="generator" content="latentmdp">'
 # The files that reports have written in report/ are listed there, in a file of this name.

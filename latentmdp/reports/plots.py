@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from latentmdp.analysis.curves import label_frames
+from latentmdp.pictures.curves import label_frames
 from latentmdp.reports.statistics import Estimate
 
 _COLUMNS = 4

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from latentmdp import cli
-from latentmdp.analysis.curves import series
 from latentmdp.config import gin_files
 from latentmdp.errors import DamagedError, UserError
-from latentmdp.runs import files
-from latentmdp.runs.folder import Line, RunFolder
+from latentmdp.pictures.curves import series
+from latentmdp.storage import files
+from latentmdp.storage.folder import Line, RunFolder
 from latentmdp.studies import jobs
 from latentmdp.studies.tasks import TASK_BINDINGS
 
@@ -197,7 +197,7 @@ def _fill_added_settings(results: Sequence[Result]) -> None:
 def _default(key: str) -> Any:
     cli.load_tensorflow()
     from latentmdp.config.names import Names
-    from latentmdp.runs import shipped  # noqa: F401
+    from latentmdp.experiments import shipped  # noqa: F401
 
     try:
         return gin_files.plain(Names([]).default(key))

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from latentmdp.errors import DamagedError, UserError
-from latentmdp.runs import files, locks
-from latentmdp.runs.folder import RunFolder
+from latentmdp.storage import files, locks
+from latentmdp.storage.folder import RunFolder
 
 FORMAT = 1
 State = Literal["finished", "running", "queued", "failed", "stopped", "not started", "damaged"]

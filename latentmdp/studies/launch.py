@@ -9,7 +9,7 @@ from pathlib import Path
 import tensorflow as tf
 
 from latentmdp.errors import RunError, StoppedError, UserError
-from latentmdp.runs import files, locks
+from latentmdp.storage import files, locks
 from latentmdp.studies import jobs, local, plan, slurm, status
 
 log = logging.getLogger(__name__)
@@ -85,7 +85,7 @@ def _recall(listed: Sequence[jobs.Job], root: Path) -> set[str]:
     return slurm.queued(root, listed)
 
 
-def _record(study: plan.Plan, due: Sequence[plan.Run], root: Path) -> None:
+def _record(study: plan.Plan, due: Sequence[plan.PlannedRun], root: Path) -> None:
     earlier = {job.name: job for job in jobs.read(root)}
     for run in due:
         run.job.slurm_id = None

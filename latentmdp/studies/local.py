@@ -14,8 +14,8 @@ import submitit
 import tensorflow as tf
 
 from latentmdp import stops
-from latentmdp.runs import gpus, machine
-from latentmdp.studies.plan import Plan, Run
+from latentmdp.hardware import gpus, machine
+from latentmdp.studies.plan import Plan, PlannedRun
 from latentmdp.studies.worker import Worker
 
 _NO_TIME_LIMIT = 10**7  # Minutes.
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 class Started(NamedTuple):
-    run: Run
+    run: PlannedRun
     gpu: str
     handle: submitit.Job
 
@@ -35,7 +35,7 @@ class Capacity:
     memory_bytes: float
     gpus: list[str]  # A device once for each run that it may hold. Empty to use the CPU.
 
-    def place(self, run: Run, running: Sequence[Started]) -> str | None:
+    def place(self, run: PlannedRun, running: Sequence[Started]) -> str | None:
         """The GPU on which the run can start now, '' for the CPU, or None if it has to wait."""
         together = [run, *(other.run for other in running)]
         memory = sum(x.memory_bytes + x.cuda_bytes * bool(self.gpus) for x in together)
@@ -63,7 +63,7 @@ def capacity(plan: Plan) -> Capacity:
     )
 
 
-def run_all(runs: Sequence[Run], limits: Capacity, root: Path) -> int | None:
+def run_all(runs: Sequence[PlannedRun], limits: Capacity, root: Path) -> int | None:
     """Returns when all have ended, or with a signal's number once those running have saved."""
     executor = submitit.LocalExecutor(root / "logs")
     executor.update_parameters(timeout_min=_NO_TIME_LIMIT, stderr_to_stdout=True)
@@ -89,7 +89,7 @@ def run_all(runs: Sequence[Run], limits: Capacity, root: Path) -> int | None:
     return signals[0] if signals else None
 
 
-def _start(executor: submitit.LocalExecutor, run: Run, gpu: str, root: Path) -> Started:
+def _start(executor: submitit.LocalExecutor, run: PlannedRun, gpu: str, root: Path) -> Started:
     # Ctrl-C or a closed terminal would end submitit's controller before its run has saved. The
     # controller inherits this, and `run_all` stops the run with SIGTERM.
     handlers = {x: signal.signal(x, signal.SIG_IGN) for x in (signal.SIGINT, signal.SIGHUP)}

@@ -17,10 +17,11 @@ from latentmdp import config
 from latentmdp.config import gin_files, reading
 from latentmdp.config.statements import Binding, Statement, located
 from latentmdp.errors import DamagedError, UserError
-from latentmdp.runs import gpus, lifecycle
+from latentmdp.hardware import gpus
 from latentmdp.studies.cells import Cell, Method
 from latentmdp.studies.jobs import Job
 from latentmdp.studies.settings import Local, Slurm, Study
+from latentmdp.training import lifecycle
 
 MAX_RUNS = 10_000  # The largest of the papers' studies has 360.
 _OWN = ("Study", "Local", "Slurm")
@@ -28,7 +29,7 @@ _OWN = ("Study", "Local", "Slurm")
 log = logging.getLogger(__name__)
 
 
-class Run(NamedTuple):
+class PlannedRun(NamedTuple):
     job: Job
     settings: str  # All of them, so that editing a config does not change a run that is waiting.
     import_folders: list[str]
@@ -37,7 +38,7 @@ class Run(NamedTuple):
 
 
 class Plan(NamedTuple):
-    runs: list[Run]  # A seed of everything comes before the next seed of anything.
+    runs: list[PlannedRun]  # A seed of everything comes before the next seed of anything.
     cpus: int
     local: Local
     slurm: Slurm
@@ -73,12 +74,19 @@ def make(files: Sequence[str | Path], parameters: Sequence[str], root: Path) -> 
     for seed in study.seeds:
         for (method, _), cell in cells.items():
             name = f"{_folder_name(method)}/{_folder_name(cell.task)}/seed{seed}"
-            job = Job(root, name, method, cell.task, seed, cell.config["train.num_frames"])
+            job = Job(
+                root,
+                name,
+                method,
+                cell.task,
+                seed,
+                cell.config["train.num_updates"] or cell.config["train.num_frames"],
+            )
             settings = f"{cell.settings}\ntrain.seed = {seed}\n"
             with contextlib.suppress(DamagedError):  # It must not hold up the other runs.
                 lifecycle.check_folder(job.folder, settings, cell.config)
             folders = cell.config.names.folders
-            runs.append(Run(job, settings, folders, cell.memory_bytes, cuda_bytes))
+            runs.append(PlannedRun(job, settings, folders, cell.memory_bytes, cuda_bytes))
     return Plan(runs, study.cpus, local, slurm)
 
 

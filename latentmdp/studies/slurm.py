@@ -18,7 +18,7 @@ from latentmdp.studies.jobs import Job
 from latentmdp.studies.worker import Worker
 
 if TYPE_CHECKING:  # The status view imports this module, and planning needs TensorFlow.
-    from latentmdp.studies.plan import Plan, Run
+    from latentmdp.studies.plan import Plan, PlannedRun
 
 Options = dict[str, str | int | bool]  # sbatch's, by their long names.
 
@@ -64,7 +64,7 @@ def queued(root: Path, jobs: Sequence[Job]) -> set[str]:
     return {slurm_id for slurm_id, _, script in rows if Path(script).is_relative_to(root.resolve())}
 
 
-def submit(plan: "Plan", runs: Sequence["Run"], root: Path) -> str:
+def submit(plan: "Plan", runs: Sequence["PlannedRun"], root: Path) -> str:
     """Returns the name under which Slurm lists the jobs."""
     settings, options = plan.slurm, _options(plan, runs)
     name, cpus = str(options.pop("job-name", job_name(root))), options.get("cpus-per-task")
@@ -91,7 +91,7 @@ def submit(plan: "Plan", runs: Sequence["Run"], root: Path) -> str:
     return name
 
 
-def _options(plan: "Plan", runs: Sequence["Run"]) -> Options:
+def _options(plan: "Plan", runs: Sequence["PlannedRun"]) -> Options:
     """Our options and the user's. Theirs win wherever the two clash, and False drops one."""
     settings, theirs = plan.slurm, _users_options(plan)
     memory = max(run.memory_bytes + run.cuda_bytes * _needs_gpu(plan) for run in runs)

@@ -48,7 +48,8 @@ class Worker(submitit.helpers.Checkpointable):
     def _launch(self) -> None:
         try:
             cli.load_tensorflow()
-            from latentmdp.runs import gpus, launch
+            from latentmdp.hardware import gpus
+            from latentmdp.training import launch
 
             if self.needs_gpu:
                 gpus.require()

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from latentmdp.agents.optimization import Adam
+from latentmdp.agents.optimization import Adam, Group
 from tests.helpers import as_batch, build, random_window, reached
 
 
@@ -14,7 +14,10 @@ def make_constant(mlp, output):
 
 def test_adam_matches_keras():
     ours, theirs = keras.Variable([1.0, -2.0]), keras.Variable([1.0, -2.0])
-    adam, reference = Adam([ours], 0.1, 0.5, 1e-3), keras.optimizers.Adam(0.1, 0.5, epsilon=1e-3)
+    adam, reference = (
+        Adam(Group([ours], 0.1, beta_1=0.5, epsilon=1e-3)),
+        keras.optimizers.Adam(0.1, 0.5, epsilon=1e-3),
+    )
     for _ in range(5):
         adam.apply([2 * ours])
         reference.apply([2 * theirs], [theirs])
@@ -24,7 +27,7 @@ def test_adam_matches_keras():
 @pytest.mark.parametrize(("twins", "error"), [("min", 2**2 + 1**2), ("mean", 2.5**2 + 1.5**2)])
 def test_sac_critic_loss_by_hand(twins, error):
     bindings = "SAC.discount = 0.5", "SAC.initial_temperature = 1e-9", f"SAC.twins = '{twins}'"
-    agent = build("sac_walker", *bindings)
+    agent = build("sac_walker", *bindings, "SAC.reward_scale = 1")
     assert reached(agent, lambda b: {"": agent.critic_loss(b)[0]}) == {"": {"encoder", "critic"}}
     make_constant(agent.critic.mlp, [1, 2])
     make_constant(agent.target_critic.mlp, [6, 4])
@@ -35,11 +38,11 @@ def test_sac_critic_loss_by_hand(twins, error):
 
 def test_sac_steps_its_actor_and_targets_on_their_periods():
     agent = build("sac_walker")
-    assert_allclose(agent.target_encoder.weights[0], agent.encoder.weights[0])
+    assert_allclose(agent.model.target_encoder.weights[0], agent.model.encoder.weights[0])
     for count in range(4):
-        before = {group: net.get_weights()[0] for group, net in agent.networks.items()}
+        before = {group: net.get_weights()[0] for group, net in agent.parts.items()}
         agent.update(random_window(agent), count, 0)
-        after = {group: net.get_weights()[0] for group, net in agent.networks.items()}
+        after = {group: net.get_weights()[0] for group, net in agent.parts.items()}
         for group in ("actor", "temperature"):
             assert np.array_equal(before[group], after[group]) == (count % 2 == 0)
         for group, tau in (("critic", 0.01), ("encoder", 0.005)):
@@ -48,11 +51,45 @@ def test_sac_steps_its_actor_and_targets_on_their_periods():
             assert_allclose(step, expected, atol=1e-7)
 
 
+def test_alpha_falls_while_the_entropy_is_above_minus_one_for_each_action_and_else_rises():
+    agent = build("sac_walker", "SAC.actor_period = 1", "SAC.log_std_range = (-4, 0)")
+    # A narrow Gaussian in six dimensions has the entropy 6 · (log σ + 1.42).
+    for log_std, entropy, sign in ((-2, -3.5, -1), (-3, -9.5, 1)):
+        make_constant(agent.actor.mlp, [0] * 6 + [np.arctanh(log_std / 2 + 1)] * 6)
+        agent.variables()["temperature_adam/temperature/log_alpha/m"].assign(0)
+        before = agent.temperature.log_alpha.numpy()
+        logged = agent.update(random_window(agent, rows=256), 0, 0)
+        assert logged["sac/entropy"].numpy() == pytest.approx(entropy, abs=0.4)
+        assert np.sign(agent.temperature.log_alpha.numpy() - before) == sign
+
+
+def test_the_actor_shares_only_the_convolutions_and_weights_start_orthogonal():
+    agent = build("rcb_walker")
+    weights = {name: x.numpy() for name, x in agent.variables().items()}
+    assert weights["actor/projection/kernel"].shape == (7 * 7 * 4 + 2, 50)
+    assert weights["critic/mlp/hidden0/kernel"].shape == (2, 6 + 6, 8)
+    for kernel in (weights["encoder/latent/kernel"], *weights["critic/mlp/hidden0/kernel"]):
+        assert_allclose(kernel.T @ kernel, np.eye(kernel.shape[1]), atol=1e-5)
+    assert not np.allclose(*weights["critic/mlp/hidden0/kernel"])
+    kernel = weights["encoder/conv0/kernel"]
+    assert_allclose(kernel[1, 1].T @ kernel[1, 1], 2 * np.eye(4), atol=1e-5)
+    assert np.count_nonzero(kernel) == kernel[1, 1].size
+
+
+def test_the_reward_scale_reaches_the_critics_and_the_objectives():
+    plain, scaled = (build("rcb_walker", f"SAC.reward_scale = {x}") for x in (1, 4))
+    window = random_window(plain)
+    expected = plain.all_losses(as_batch(plain, window._replace(reward=4 * window.reward)))
+    for name, loss in scaled.all_losses(as_batch(scaled, window)).items():
+        assert_allclose(loss.value, expected[name].value, rtol=1e-5)
+
+
 def test_sac_solves_a_bandit_and_reaches_its_entropy():
     agent = build(
         "sac_walker",
         "SAC.hidden = (64, 64)",
         "SAC.actor_period = 1",
+        "SAC.reward_scale = 1",
         "SAC.learning_rate = 3e-3",
         "SAC.temperature_learning_rate = 1e-2",
         "ControlEnv.task = 'cartpole_balance'",
@@ -68,7 +105,9 @@ def test_sac_solves_a_bandit_and_reaches_its_entropy():
             reward=-np.square(action[:, 0] - context[:, 0, 0] / 2).astype("f"),
         )
         entropies.append(agent.update(window, count, 0)["sac/entropy"])
-    actions = agent.act(blank.pixels[:2, :3, 0], np.float32([[1, 1], [-1, -1]]), rng, frames=None)
+    actions = agent.choose(
+        blank.pixels[:2, :3, 0], np.float32([[1, 1], [-1, -1]]), rng, frames=None
+    )
     assert_allclose(actions, [[0.5], [-0.5]], atol=0.12)
     assert np.mean(entropies[-100:]) == pytest.approx(-1, abs=0.4)
 
@@ -108,7 +147,7 @@ def test_c51_explores_on_the_papers_schedule():
     make_constant(agent.head.mlp, np.eye(6)[3, :, None] * np.arange(51))
     window = random_window(agent, rows=3000)
     rng = np.random.default_rng(0)
-    actions = agent.act(window.pixels[:, :4, 0], window.context[:, 0, 0], rng, 2_200_000)
+    actions = agent.choose(window.pixels[:, :4, 0], window.context[:, 0, 0], rng, 2_200_000)
     assert np.mean(actions == 3) == pytest.approx(0.495 + 0.505 / 6, abs=0.03)
 
 
@@ -127,14 +166,16 @@ def test_c51_learns_a_discounted_value():
 
 
 def test_each_view_of_sacs_critic_learns_the_first_views_target():
-    one, two = (build("sac_walker", f"SAC.views = {views}") for views in (1, 2))
+    one, two = (
+        build("sac_walker", f"SAC.views = {views}", "SAC.reward_scale = 1") for views in (1, 2)
+    )
     window = random_window(two)
     batch = as_batch(two, window)
     loss, q = two.critic_loss(batch)
     first, first_q = one.critic_loss(as_batch(one, window))
     assert_allclose(loss.value[:4], first.value, rtol=1e-4)
     # Row 0 is terminal, so its target is its reward.
-    second_q = two.critic(batch.embedding(view=1).features, batch.action)
+    second_q = two.critic(batch.latent(view=1), batch.action)
     assert_allclose(q, np.concatenate([first_q, second_q], 1), atol=1e-5)
     assert_allclose(loss.value[4], np.square(second_q[:, 0] - window.reward[0, 0]).sum(), rtol=1e-4)
 

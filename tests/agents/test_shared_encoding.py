@@ -2,29 +2,29 @@ import numpy as np
 import tensorflow as tf
 
 from benchmarks import flops
-from benchmarks.plain import separate_losses
-from latentmdp.agents.base import total
+from benchmarks.plain import separate_losses, total
 from tests.helpers import as_batch, build, random_window
 
 
 def test_the_compiled_update_has_the_losses_and_gradients_of_separate_plain_passes():
     agent = build("dbc_walker", "DenseTransition.hidden = (8,)", "RewardModel.hidden = (8,)")
-    window, adam = random_window(agent), agent.optimizers["adam"]
-    expected, gradients = {}, []
-    for terms in separate_losses(agent).values():
+    window, expected, gradients = random_window(agent), {}, {"critic_adam": [], "adam": []}
+    for name, terms in separate_losses(agent).items():
         with tf.GradientTape() as tape:
-            loss, scalars = total(terms(as_batch(agent, window)))
-        expected |= scalars
-        gradients.append(tape.gradient(loss, adam.weights))
+            loss = total(found := terms(as_batch(agent, window)))
+        expected |= {f"loss/{key}": np.mean(term.value) for key, term in found.items()}
+        group = "critic_adam" if name == "critic" else "adam"
+        gradients[group].append(tape.gradient(loss, agent.optimizers[group].weights))
 
-    agent._key = lambda *_: np.array([1, 2], np.int32)  # That of `as_batch`.
+    agent.compiled.key = lambda *_: np.array([1, 2], np.int32)  # That of `as_batch`.
     logged = agent.update(window, 0, 0)
     for name, value in expected.items():
         np.testing.assert_allclose(logged[name], value, rtol=1e-4)
     # After one step, Adam's first moment is a tenth of the gradient.
-    for (moment, _), *parts in zip(adam._moments, *gradients, strict=True):
-        summed = tf.add_n([part for part in parts if part is not None]).numpy()
-        np.testing.assert_allclose(10 * moment, summed, atol=1e-4 * np.abs(summed).max())
+    for group, of_losses in gradients.items():
+        for (moment, _), *parts in zip(agent.optimizers[group]._moments, *of_losses, strict=True):
+            summed = tf.add_n([part for part in parts if part is not None]).numpy()
+            np.testing.assert_allclose(10 * moment, summed, atol=1e-4 * np.abs(summed).max())
 
 
 def test_the_benchmarks_count_of_work_by_hand():

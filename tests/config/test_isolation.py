@@ -12,8 +12,8 @@ import pytest
 import latentmdp
 from latentmdp import config
 from latentmdp.errors import UserError
-from latentmdp.runs.checkpoints import Checkpoints
-from latentmdp.runs.experiment import Experiment
+from latentmdp.experiments.experiment import Experiment
+from latentmdp.storage.checkpoints import Checkpoints
 from tests.helpers import ROOT, RUN
 
 GAME = """

@@ -77,6 +77,24 @@ def test_a_sticky_game_depends_only_on_its_seed_and_actions(game):
     np.testing.assert_equal(play(used, 1, 200), play(AtariEnv(game, sticky_actions=True), 1, 200))
 
 
+def test_varied_starts_differ_by_seed_alone_and_follow_gymnasiums_without_one():
+    def opening(env, seed):
+        env.reset(seed=seed)
+        for _ in range(60):
+            env.step(0)
+        return env.unwrapped.ale.getRAM().tobytes()
+
+    alike, varied = AtariEnv("assault"), AtariEnv("assault", vary_starts=True)
+    assert len({opening(alike, seed) for seed in range(3)}) == 1
+    assert len({opening(varied, seed) for seed in (0, 1, 2, 0, 1, 2)}) == 3
+
+    ours = AtariEnv("assault", vary_starts=True)
+    theirs = ale_py.AtariEnv("assault", frameskip=4, repeat_action_probability=0)
+    openings = [opening(ours, None) for _ in range(3)]
+    assert openings == [opening(theirs, None) for _ in range(3)]
+    assert len(set(openings)) == 3
+
+
 @pytest.mark.parametrize("sticky", [False, True])
 def test_only_sticky_actions_make_the_seed_matter(sticky):
     def frames(seed):

@@ -4,13 +4,13 @@ import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 
+from latentmdp.donut.one_pixel import OnePixelEncoder
 from latentmdp.errors import UserError
 from latentmdp.networks import images
 from latentmdp.networks.decoders import Decoder
+from latentmdp.networks.dynamics import ConvTransition
 from latentmdp.networks.encoders import Embedding, Encoder, embed
 from latentmdp.networks.mlp import Dense
-from latentmdp.networks.models import ConvTransition
-from latentmdp.networks.one_pixel import OnePixelEncoder
 
 RNG = np.random.default_rng(0)
 

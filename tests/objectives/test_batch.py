@@ -48,7 +48,7 @@ def test_an_update_is_traced_once_and_encodes_each_image_once(monkeypatch, name,
     agent, calls, call = build(name), collections.Counter(), Encoder.call
 
     def counting(self, pixels, context):
-        calls["online" if self is agent.encoder else "target"] += 1
+        calls["online" if self is agent.model.encoder else "target"] += 1
         return call(self, pixels, context)
 
     monkeypatch.setattr(Encoder, "call", counting)

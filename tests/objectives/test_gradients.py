@@ -55,11 +55,11 @@ def test_each_loss_reaches_its_own_weights_and_an_update_moves_them(name):
     agent = build(name, SMALL_DECODER, "SAC.actor_period = 2")
     assert reached(agent, agent.objective_losses) == REACHES[name]
 
-    before = {group: network.get_weights() for group, network in agent.networks.items()}
+    before = {group: network.get_weights() for group, network in agent.parts.items()}
     agent.update(random_window(agent), count=0, frames=0)
     moved = {
         group.rpartition("/")[2]
-        for group, network in agent.networks.items()
+        for group, network in agent.parts.items()
         if not all(map(np.array_equal, before[group], network.get_weights()))
     }
     own = {"critic", E} if "walker" in name else {"head"} if "random" in name else {"head", E}

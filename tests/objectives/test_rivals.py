@@ -8,7 +8,7 @@ import tensorflow as tf
 from numpy.testing import assert_allclose
 
 from latentmdp.core import similarity
-from latentmdp.networks.models import Prediction
+from latentmdp.networks.dynamics import Prediction
 from latentmdp.objectives.latent_prediction import LatentPrediction
 from latentmdp.objectives.mico import MICo
 from latentmdp.objectives.simsr import SimSR
@@ -18,7 +18,7 @@ from tests.helpers import build, reached
 RIGHT_ANGLE = np.pi / 2
 
 
-def batch_of(latents, **fields):
+def batch_of(latents, ended=(0, 0), **fields):
     """`latents` maps (step, target) to two rows. Their rewards are 0 and 1."""
     return SimpleNamespace(
         latent=lambda step, view, target=False: tf.constant(latents[step, target], tf.float32),
@@ -26,6 +26,7 @@ def batch_of(latents, **fields):
         reward=tf.constant([0.0, 1.0]),
         action=tf.zeros([2, 1]),
         discount=0.5,
+        terminal=lambda: tf.constant(ended, tf.float32),
         **fields,
     )
 
@@ -62,6 +63,19 @@ def test_simsrs_loss_by_hand():
     assert_allclose(losses["simsr_transition"].value, np.log(1e-3), rtol=1e-5)
 
 
+def test_nothing_follows_two_terminal_states():
+    eye = np.eye(2)
+    batch = batch_of({(0, False): 2 * eye, (0, True): eye, (1, True): 9 * eye}, ended=(1, 1))
+    same, different = 2.5 - 0.5, 2.5 + RIGHT_ANGLE - 1 - 0.5  # The target is the reward gap.
+    loss = MICo(beta=1).losses(batch)["mico"].value
+    assert_allclose(loss, [[[same, different], [different, same]]], rtol=1e-4)
+
+    prediction = Prediction(tf.constant([[[1.0, 0.0], [-1.0, 0.0]]]), tf.fill([1, 2, 2], 1e-3))
+    batch = batch_of({(0, False): [[3, 0], [0, 5]], (1, False): eye}, ended=(1, 1))
+    loss = SimSR(lambda *_: prediction, reward_scale=0.4).losses(batch)["simsr"].value
+    assert_allclose(loss, [[[0, 0.18], [0.18, 0]]], atol=1e-4)
+
+
 def test_latent_prediction_rolls_out_to_the_episodes_end():
     actions = tf.constant([[[0.0, 1.0], [-1.0, 0.0]]] * 2)
     window = SimpleNamespace(action=actions, length=tf.constant([2, 1]))
@@ -73,11 +87,13 @@ def test_latent_prediction_rolls_out_to_the_episodes_end():
     assert_allclose(loss, [[0, 1 - 0.5**0.5]], atol=1e-6)
 
 
-def test_the_view_contrast_by_hand_ignores_the_context():
-    views = [[2.0, 0, 9], [0, 3, -9]], [[1.0, 0, 9], [1, 0, -9]]  # The last column is the context.
+@pytest.mark.parametrize("joined", [True, False])
+def test_the_view_contrast_by_hand_ignores_the_context_and_nothing_else(joined):
+    views = np.float32([[[2, 0, 9], [0, 3, -9]], [[1, 0, 9], [1, 0, -9]]])[..., : 2 + joined]
     batch = SimpleNamespace(
         embedding=lambda view: SimpleNamespace(features=tf.constant(views[view])),
         spec=SimpleNamespace(context_size=1),
+        model=SimpleNamespace(encoder=SimpleNamespace(context_to_agent=joined)),
     )
     objective = ViewContrast(temperature=0.5)
     objective.projection = tf.identity

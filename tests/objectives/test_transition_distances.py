@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from latentmdp.networks.models import Prediction
+from latentmdp.networks.dynamics import Prediction
 from latentmdp.objectives import transition_distances as choices
 
 

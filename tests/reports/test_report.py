@@ -7,7 +7,7 @@ import pytest
 
 from latentmdp import report
 from latentmdp.reports import results
-from latentmdp.runs.folder import RunFolder
+from latentmdp.storage.folder import RunFolder
 from latentmdp.studies.jobs import Job
 from tests.helpers import STORED
 

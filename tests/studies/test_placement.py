@@ -8,10 +8,10 @@ import pytest
 import submitit
 
 from latentmdp.errors import UserError
-from latentmdp.runs import gpus
+from latentmdp.hardware import gpus
 from latentmdp.studies import local, slurm
 from latentmdp.studies.jobs import Job
-from latentmdp.studies.plan import Plan, Run
+from latentmdp.studies.plan import Plan, PlannedRun
 from latentmdp.studies.settings import Local, Slurm
 from latentmdp.studies.worker import Worker
 
@@ -22,7 +22,7 @@ GIB = 2**30
 def run(tmp_path):
     job = Job(tmp_path, "m/t/seed0", "m", "t", 0, frames=10)
     job.save()
-    return Run(job, "", [], memory_bytes=2 * GIB, cuda_bytes=GIB)
+    return PlannedRun(job, "", [], memory_bytes=2 * GIB, cuda_bytes=GIB)
 
 
 @pytest.fixture

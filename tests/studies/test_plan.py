@@ -131,7 +131,7 @@ def test_the_papers_studies_name_real_configs(file, runs):
 
 def test_runs_wait_for_cores_memory_and_gpus():
     def places(capacity):
-        run, running = plan.Run(None, "", [], memory_bytes=4), []
+        run, running = plan.PlannedRun(None, "", [], memory_bytes=4), []
         while (gpu := capacity.place(run, running)) is not None:
             running.append(local.Started(run, gpu, None))
         return [started.gpu for started in running]

@@ -1,1 +1,0 @@
-"""Pictures, videos and probes of runs."""

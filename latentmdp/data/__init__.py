@@ -1,0 +1,1 @@
+"""Where batches come from: the interface of a source, online replay, and the roll-out loop."""

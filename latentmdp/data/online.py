@@ -1,0 +1,239 @@
+"""The data source of online learning: the agent acts, and its steps are kept in replay."""
+
+import dataclasses
+import logging
+import math
+from typing import Any
+
+import gin
+import gymnasium
+import numpy as np
+
+from latentmdp import seeds
+from latentmdp.agents import Agent
+from latentmdp.agents.compiled import CompiledAgent
+from latentmdp.data.ring import Ring
+from latentmdp.data.rollout import Player
+from latentmdp.data.sampling import Draw, Sampler
+from latentmdp.data.source import DataSettings, Labelled, Saved, Source
+from latentmdp.envs import slots
+from latentmdp.envs.pool import Pool
+from latentmdp.errors import UserError
+from latentmdp.spec import Needs, Window
+
+# Probes read this many states, and are scored on every fourth stretch of this many ticks.
+# Neighbouring steps are too alike for one of them to test a fit to the other.
+_PROBE_ROWS, _PROBE_STRETCH = 1024, 50
+
+log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass
+class _Episode:
+    """A stream's episode in progress. Its number and actions are enough to rebuild it."""
+
+    number: int = 0
+    actions: list[np.ndarray] = dataclasses.field(default_factory=list)
+    score: float = 0.0
+    over: bool = False
+
+
+@gin.register
+class OnlineReplay(Source):
+    """In each tick every environment takes one step, or resets if its episode ended.
+
+    Its settings are `train.*` bindings, such as `train.replay_capacity` and `train.num_envs`.
+    """
+
+    ring: Ring
+
+    def __init__(self) -> None:
+        self._pool: Pool | None = None
+
+    def prepare(
+        self, settings: DataSettings, env: gymnasium.Env, make_env: slots.EnvFactory, agent: Agent
+    ) -> None:
+        self._settings, self._env, self._make_env, self._agent = settings, env, make_env, agent
+        spec, streams = agent.spec, settings.num_envs
+        self._repeat: int = slots.attribute(env, "action_repeat", 1)
+        self._steps = 0
+        self._episodes = [_Episode() for _ in range(streams)]
+
+        if not agent.acts:
+            raise UserError(f"OnlineReplay needs an agent that acts, not {type(agent).__name__}.")
+        if settings.num_updates:
+            raise UserError(
+                "A run that acts is as long as train.num_frames. train.num_updates is for data "
+                "sources without frames."
+            )
+        if settings.draws > 1:
+            raise UserError("train.draws must be 1: replay has one next state for each step.")
+        row = slots.run(env, slots.Reset(0))
+        if settings.fresh_contexts and not (hasattr(env, "rerender") and spec.views > 1):
+            raise UserError("train.fresh_contexts needs a ControlEnv with two views.")
+        if settings.fresh_contexts and settings.prefetch:
+            raise UserError("train.prefetch must be 0 with train.fresh_contexts, which renders.")
+        capacity = math.ceil(settings.replay_capacity / streams)
+        if capacity < (least := spec.frame_stack + agent.needs.steps + 1):
+            raise UserError(
+                f"train.replay_capacity must be at least {least * streams} to hold a window from "
+                f"each environment, not {settings.replay_capacity}."
+            )
+        self._has_pose = "pose" in row and np.asarray(row["pose"]).dtype.kind == "f"
+        self._run_ticks = math.ceil(settings.num_frames / self._repeat / streams) + 1
+        self._no_action = np.array(0) if spec.discrete else np.zeros(spec.actions, np.float32)
+        example = self._tick([row] * streams, [self._no_action] * streams)
+        self.ring = Ring(capacity, example)
+        self._sampler = Sampler(self.ring, spec, streams, settings.episodes_per_block)
+
+    @property
+    def progress(self) -> int:
+        return self._steps * self._repeat
+
+    @property
+    def updates_due(self) -> int:
+        if not self._sampler.ready(self._agent.needs):
+            return 0
+        steps = max(0, self.progress - self._settings.warmup_frames) / self._repeat
+        return int(steps * self._settings.updates_per_step)
+
+    def memory_bytes(self) -> int:
+        return min(self.ring.size, self._run_ticks) * self.ring.tick_bytes
+
+    def open(self, agent: CompiledAgent, saved: Saved | None) -> None:
+        count = len(self._episodes)
+        self._pool = Pool([self._make_env] * count, self._settings.num_workers)
+        self._player = Player(self._pool, count, agent)
+        # At worst, every other tick is a reset.
+        self.ring.allocate(max(2 * self._run_ticks + 1, int(saved.state["ticks"]) if saved else 0))
+        if saved:
+            self._restore(saved)
+        else:
+            first = self._player.run({stream: self._reset(stream, 0) for stream in range(count)})
+            self.ring.add(self._tick(list(first.values()), [self._no_action] * count))
+
+    def start_tick(self) -> None:
+        rng = seeds.generator(self._settings.seed, "act", self.ring.stop)
+        if self.progress < self._settings.warmup_frames:
+            self._actions = self._agent.spec.random_actions(rng, len(self._episodes))
+        else:
+            self._actions = self._player.choose(rng, self.progress)
+        commands = {
+            stream: self._reset(stream, episode.number + 1)
+            if episode.over
+            else self._actions[stream]
+            for stream, episode in enumerate(self._episodes)
+        }
+        self._player.send(commands)
+
+    def finish_tick(self) -> list[float]:
+        rows, scores = self._player.receive(), []
+        for stream, episode in enumerate(self._episodes):
+            if episode.over:
+                self._episodes[stream] = _Episode(episode.number + 1)
+                continue
+            self._steps += 1
+            episode.actions.append(self._actions[stream])
+            episode.score += float(rows[stream]["score"])
+            episode.over = bool(rows[stream]["last"])
+            if episode.over:
+                scores.append(episode.score)
+        self.ring.add(self._tick(list(rows.values()), self._actions))
+        return scores
+
+    def sample(self, rng: np.random.Generator, size: int, needs: Needs) -> Window:
+        draw = self._sampler.draw(rng, size, needs)
+        window = self._sampler.read(draw, needs)
+        if self._settings.fresh_contexts and needs.views > 1:
+            self._render_second_view(window, draw, rng, needs)
+        return window
+
+    def labelled(self, rng: np.random.Generator) -> Labelled | None:
+        if not self._has_pose:
+            return None
+        draw = self._sampler.draw(rng, _PROBE_ROWS, Needs())
+        window = self._sampler.read(draw, Needs())
+        pose = self.ring.read("pose", draw.tick, draw.stream).reshape(_PROBE_ROWS, -1)
+        held_out = draw.tick // _PROBE_STRETCH % 4 == 0
+        return Labelled(window, {"pose": pose, "reward": window.reward}, held_out)
+
+    def state(self) -> dict[str, Any]:
+        actions = {
+            f"actions{stream}": np.array(episode.actions, self._no_action.dtype)
+            for stream, episode in enumerate(self._episodes)
+        }
+        memory = {f"memory/{name}": x for name, x in self._player.memory.items()}
+        return (
+            actions
+            | memory
+            | {
+                "steps": self._steps,
+                "ticks": self.ring.stop,
+                "episode": [episode.number for episode in self._episodes],
+                "score": [episode.score for episode in self._episodes],
+                "over": [episode.over for episode in self._episodes],
+            }
+        )
+
+    def close(self) -> None:
+        if self._pool:
+            self._pool.close()
+
+    def _reset(self, stream: int, episode: int) -> slots.Reset:
+        seed, block = self._settings.seed, episode // self._settings.episodes_per_block
+        options = {"context_seed": seeds.derive(seed, "context", stream, block)}
+        has_context = self._agent.spec.context_size or self._agent.spec.views > 1
+        episode_seed = seeds.derive(seed, "episode", stream, episode)
+        return slots.Reset(episode_seed, options if has_context else None)
+
+    def _tick(self, rows: list[slots.Row], actions: Any) -> dict[str, np.ndarray]:
+        kept = ["pixels", "context", "reward", "terminal", "last"]
+        kept += ["pose"] if self._has_pose else []
+        return {name: np.stack([row[name] for row in rows]) for name in kept} | {
+            "action": np.array(actions, self._no_action.dtype),
+            "episode": np.array([episode.number for episode in self._episodes], np.int32),
+            "step": np.array([len(episode.actions) for episode in self._episodes], np.int32),
+        }
+
+    def _restore(self, saved: Saved) -> None:
+        state = saved.state
+        for start, rows in saved.replay:
+            self.ring.restore(start, rows)
+        self._steps = int(state["steps"])
+        for stream, episode in enumerate(self._episodes):
+            episode.number = int(state["episode"][stream])
+            episode.actions = list(state[f"actions{stream}"])
+            episode.score, episode.over = float(state["score"][stream]), state["over"][stream]
+        self._catch_up()
+        self._player.memory = {name: state[f"memory/{name}"] for name in self._player.memory}
+
+    def _catch_up(self) -> None:
+        """Repeats each episode's actions. Simulators' own snapshots leave parts of them out."""
+        episodes, rows = dict(enumerate(self._episodes)), self._player.rows
+        self._player.run({s: self._reset(s, e.number) for s, e in episodes.items()})
+        for step in range(max(len(episode.actions) for episode in self._episodes)):
+            actions = {s: e.actions[step] for s, e in episodes.items() if step < len(e.actions)}
+            self._player.run({s: a for s, a in actions.items() if not rows[s]["last"]})
+        stored = self.ring.read("pixels", np.array(self.ring.stop - 1), np.array(list(rows)))
+        if not np.array_equal(stored, [row["pixels"] for row in rows.values()]):
+            log.warning(
+                "The simulator did not repeat its episode exactly, as happens on another machine "
+                "or version. The run goes on, but will differ from an unbroken one."
+            )
+        for stream, row in rows.items():
+            episodes[stream].over |= bool(row["last"])
+
+    def _render_second_view(
+        self, window: Window, draw: Draw, rng: np.random.Generator, needs: Needs
+    ) -> None:
+        ticks, streams = self._sampler.frame_ticks(draw, needs)[0], draw.stream[:, None]
+        poses, steps = (self.ring.read(name, ticks, streams) for name in ("pose", "step"))
+        episodes = self.ring.read("episode", draw.tick, draw.stream)
+        context_seeds = rng.integers(2**31, size=len(ticks))
+        if needs.shared_contexts:
+            context_seeds = context_seeds[draw.group]
+        rerender = self._env.rerender  # type: ignore[attr-defined]
+        for row, context_seed in enumerate(context_seeds):
+            seed = self._reset(draw.stream[row], episodes[row]).seed
+            pixels, context = rerender(seed, poses[row], steps[row] * self._repeat, context_seed)
+            window.pixels[row, :, 1], window.context[row, :, 1, : len(context)] = pixels, context

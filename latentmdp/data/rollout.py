@@ -1,0 +1,78 @@
+"""The one roll-out loop: environments that step together, their frame stacks and an agent's memory.
+
+Training, evaluation and figures all play through it.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from latentmdp.agents.compiled import CompiledAgent
+from latentmdp.data import frame_stack
+from latentmdp.envs import slots
+from latentmdp.envs.pool import Pool
+
+
+class Player:
+    """Keeps what an agent needs to act in each of a pool's environments.
+
+    Attributes:
+        rows: What each environment last returned, by its number.
+        stacks: uint8 [environments, frames, height, width, channels], in the agent's own view.
+        memory: What the agent carries from step to step, each [environments, ...].
+    """
+
+    def __init__(self, pool: Pool, count: int, agent: CompiledAgent) -> None:
+        self._pool, self._agent = pool, agent
+        self.rows: dict[int, slots.Row] = {}
+        self.stacks = np.zeros((count, agent.spec.frame_stack, *agent.spec.frame_shape), np.uint8)
+        self.memory = agent.initial_memory(count)
+        self._first = np.ones(count, bool)
+        self._resets: set[int] = set()
+
+    @property
+    def state(self) -> tuple[np.ndarray, np.ndarray]:
+        """The pixels and the context that the agent reads in each environment."""
+        # TensorFlow may go on reading an array that it was given, so this is a copy.
+        return self.stacks.copy(), np.stack([row["context"][0] for row in self.rows.values()])
+
+    def choose(self, rng: np.random.Generator, frames: int | None) -> np.ndarray:
+        """The agent's actions: exploring as at `frames` of training, or evaluated if None."""
+        first = self._first.copy()
+        actions, self.memory = self._agent.act(self.state, first, self.memory, rng, frames)
+        return actions
+
+    def send(self, commands: Mapping[int, slots.Reset | np.ndarray]) -> None:
+        """Starts a reset or a step in some environments. Workers run until `receive`."""
+        self._resets = {index for index, x in commands.items() if isinstance(x, slots.Reset)}
+        self._pool.send(commands)
+
+    def receive(self) -> dict[int, slots.Row]:
+        """Waits for the environments that were sent a command, and returns their new rows."""
+        rows = self._pool.receive()
+        for index, row in rows.items():
+            self._first[index] = first = index in self._resets
+            previous = None if first else self.stacks[index]
+            self.stacks[index] = frame_stack.push(previous, row["pixels"][0], self.stacks.shape[1])
+            if first:
+                for name, value in self._agent.agent.initial_memory().items():
+                    self.memory[name][index] = value
+        self.rows |= rows
+        return rows
+
+    def run(self, commands: Mapping[int, slots.Reset | np.ndarray]) -> dict[int, slots.Row]:
+        """`send`, and then `receive`."""
+        self.send(commands)
+        return self.receive()
+
+    def play(
+        self, resets: Sequence[slots.Reset], choose: Callable[[], np.ndarray]
+    ) -> Iterator[dict[int, slots.Row]]:
+        """Plays one episode in each environment, and yields the new rows after each step.
+
+        The first rows are those of the resets. An environment whose episode is over stays still.
+        """
+        yield self.run(dict(enumerate(resets)))
+        while live := [index for index, row in self.rows.items() if not row["last"]]:
+            actions = choose()
+            yield self.run({index: actions[index] for index in live})

@@ -1,0 +1,126 @@
+"""Samples windows from a ring.
+
+A row holds an observation (`pixels`, `context`), the `action` and `reward` that led to it, its
+`episode` in its stream and its `step` in that episode, and whether it is the `last` or `terminal`.
+An episode of n transitions takes n + 1 rows, so its final observation is its own.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from latentmdp.data.ring import Ring
+from latentmdp.spec import Needs, Spec, Window
+
+# Rows that are drawn from one block of episodes when partners must share their contexts.
+_GROUP = 4
+
+
+class Draw(NamedTuple):
+    """Where a batch's rows come from, each [batch]."""
+
+    tick: np.ndarray
+    stream: np.ndarray
+    group: np.ndarray  # Each row's partner is in its own group.
+
+
+class Sampler:
+    """Draws transitions uniformly, and reads the frames around them."""
+
+    def __init__(self, ring: Ring, spec: Spec, streams: int, episodes_per_block: int = 1) -> None:
+        self._ring, self._spec = ring, spec
+        self._streams, self._episodes_per_block = streams, episodes_per_block
+
+    def ready(self, needs: Needs) -> bool:
+        """Whether there is a window to draw. Of any two rows, one starts a transition."""
+        low, high = self._bounds(needs)
+        return high - low >= 2
+
+    def sample(self, rng: np.random.Generator, size: int, needs: Needs) -> Window:
+        return self.read(self.draw(rng, size, needs), needs)
+
+    def draw(self, rng: np.random.Generator, size: int, needs: Needs) -> Draw:
+        low, high = (np.full(size, bound) for bound in self._bounds(needs))
+        stream = np.zeros(size, int)
+        tick = self._draw_starts(rng, low, high, stream, any_stream=True)
+        if not needs.shared_contexts:
+            return Draw(tick, stream, np.zeros(size, int))
+        # A uniform row picks each group's block, and rows are uniform within it: so overall too.
+        group = np.minimum(np.arange(size) // _GROUP, max(size // _GROUP - 1, 0))
+        tick, stream = tick[group], stream[group]
+        block = self._block(tick, stream)
+        low, high = (self._first_tick_of(b, stream, low, high) for b in (block, block + 1))
+        return Draw(self._draw_starts(rng, low, high, stream, any_stream=False), stream, group)
+
+    def read(self, draw: Draw, needs: Needs) -> Window:
+        ring, stream = self._ring, draw.stream[:, None]
+        frames, length = self.frame_ticks(draw, needs)
+        states = frames[:, self._spec.frame_stack - 1 :]
+        inside = np.arange(needs.steps) < length[:, None]
+        action = ring.read("action", states[:, 1:], stream)
+        if self._spec.discrete:
+            action = np.eye(self._spec.actions, dtype=np.float32)[action]
+        return Window(
+            pixels=ring.read("pixels", frames, stream, needs.views),
+            context=ring.read("context", states, stream, needs.views),
+            action=action,
+            reward=ring.read("reward", states[:, 1:], stream) * inside,
+            length=length.astype(np.int32),
+            terminal=ring.read("terminal", states[:, -1], draw.stream),
+            partner=partners(draw.group),
+        )
+
+    def frame_ticks(self, draw: Draw, needs: Needs) -> tuple[np.ndarray, np.ndarray]:
+        """The tick of each frame of each window, kept inside its episode, and its length."""
+        tick, stream = draw.tick[:, None], draw.stream[:, None]
+        ahead = tick + np.arange(1, needs.steps + 1)
+        ends = self._ring.read("last", ahead, stream) | self._ring.read("terminal", ahead, stream)
+        length = np.where(ends.any(1), ends.argmax(1) + 1, needs.steps)
+        offsets = np.arange(1 - self._spec.frame_stack, needs.steps + 1)
+        elapsed = self._ring.read("step", tick, stream)
+        return tick + np.clip(offsets, -elapsed, length[:, None]), length
+
+    def _bounds(self, needs: Needs) -> tuple[int, int]:
+        """The ticks whose windows touch neither overwritten nor unwritten rows."""
+        start = self._ring.start
+        return (start + self._spec.frame_stack - 1 if start else 0), self._ring.stop - needs.steps
+
+    def _draw_starts(
+        self,
+        rng: np.random.Generator,
+        low: np.ndarray,
+        high: np.ndarray,
+        stream: np.ndarray,
+        any_stream: bool,
+    ) -> np.ndarray:
+        """Uniform ticks that start a transition. With `any_stream`, it fills in `stream` too."""
+        tick, pending = np.zeros_like(low), np.arange(len(low))
+        while len(pending):
+            tick[pending] = rng.integers(low[pending], high[pending])
+            if any_stream:
+                stream[pending] = rng.integers(self._streams, size=len(pending))
+            pending = pending[self._ring.read("last", tick[pending], stream[pending])]
+        return tick
+
+    def _block(self, tick: np.ndarray, stream: np.ndarray) -> np.ndarray:
+        return self._ring.read("episode", tick, stream) // self._episodes_per_block
+
+    def _first_tick_of(
+        self, block: np.ndarray, stream: np.ndarray, low: np.ndarray, high: np.ndarray
+    ) -> np.ndarray:
+        """Bisects for the first tick in [low, high] whose block is at least `block`."""
+        while (searching := low < high).any():
+            middle = (low + high) // 2
+            before = searching & (self._block(middle, stream) < block)
+            low, high = np.where(before, middle + 1, low), np.where(before, high, middle)
+        return low
+
+
+def partners(group: np.ndarray) -> np.ndarray:
+    """Pairs each row with the next in its group, cyclically, so never with itself.
+
+    Rows are drawn independently, so this is as good as a random permutation.
+    """
+    following = np.arange(1, len(group) + 1)
+    wraps = following == np.searchsorted(group, group, "right")
+    return np.where(wraps, np.searchsorted(group, group), following).astype(np.int32)

@@ -1,0 +1,1 @@
+"""Scores an agent without changing what it learns."""

@@ -1,0 +1,1 @@
+"""Builds the objects that a config describes, and checks that they fit together."""

@@ -1,0 +1,20 @@
+"""Imports every module whose classes a run's gin files can name without importing it."""
+# ruff: noqa: F401
+
+from latentmdp.agents import c51, model_learner, sac
+from latentmdp.data import online
+from latentmdp.donut import agent_location, one_pixel, samples
+from latentmdp.envs import atari, control, donut, registered
+from latentmdp.experiments import settings
+from latentmdp.models import world_model
+from latentmdp.networks import encoders
+from latentmdp.objectives import (
+    bisimulation,
+    inverse_dynamics,
+    latent_prediction,
+    mico,
+    next_prediction,
+    reconstruction,
+    simsr,
+    view_contrast,
+)

@@ -1,0 +1,1 @@
+"""The machine under a run: its devices, its threads and its memory."""

@@ -1,0 +1,1 @@
+"""Turns arrays and metrics into pictures and videos. It needs no TensorFlow."""

@@ -1,1 +1,0 @@
-"""Experience replay that stores each frame once. Nothing here imports TensorFlow."""

@@ -1,1 +1,0 @@
-"""The training loop and what surrounds it: settings, the run folder, checkpoints and metrics."""

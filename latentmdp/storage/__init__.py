@@ -1,0 +1,1 @@
+"""The run folder: its lock, checkpoints, metrics and migrations."""

@@ -1,0 +1,1 @@
+"""The one loop: its ticks, its stops and its health checks."""

@@ -1,0 +1,69 @@
+"""The examples and configs of version 0.2, as a user's copies, must go on training.
+
+The archive is `git archive 0c7568e examples gin_configs`. Never regenerate it.
+"""
+
+import math
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from latentmdp import config
+from latentmdp.experiments.experiment import Experiment
+from latentmdp.training import launch
+from tests.helpers import lines, tiny
+
+ARCHIVE = Path(__file__).parent / "release-0.2.tar.gz"
+
+
+@pytest.fixture(scope="module")
+def copies(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("copies")
+    with tarfile.open(ARCHIVE) as archive:
+        archive.extractall(folder, filter="data")
+    return folder
+
+
+def test_every_config_is_accepted(copies):
+    paths = [x for x in copies.glob("gin_configs/**/*.gin") if x.parent.name != "include"]
+    paths.remove(copies / "gin_configs/smoke.gin")  # It is a study.
+    assert len(paths) > 40
+    for path in paths:
+        with Experiment.read([path]) as experiment:
+            config.refuse_unused(experiment.maker.mistakes())
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "examples/catch",
+        "examples/foggy_catch",
+        "examples/self_prediction_atari",
+        "examples/self_prediction_walker",
+        "gin_configs/rcb_walker",
+        "gin_configs/rcb_plus_walker_small",
+        "gin_configs/simsr_walker_small",
+        "gin_configs/deepmdp_atari",
+        "gin_configs/donut_deepmdp_tuned",
+    ],
+)
+def test_it_trains(copies, name, tmp_path):
+    bindings = [*tiny(name), "train.num_frames = 96", "train.log_every = 96"]
+    bindings += ["train.updates_per_step = 1", "train.num_envs = 1"]
+    assert launch.train([copies / f"{name}.gin"], bindings, tmp_path)["updates"] > 10
+    losses = [value for key, value in lines(tmp_path)[-1].items() if key.startswith("loss/")]
+    assert losses and all(map(math.isfinite, losses))
+
+
+def test_a_class_that_has_moved_keeps_its_full_name():
+    given = config.read(
+        ["gin_configs/donut_deepmdp.gin"],
+        [
+            "latentmdp.runs.settings.train.seed = 3",
+            "models.RewardModel.hidden = (5,)",
+            "networks.one_pixel.OnePixelEncoder.latent_size = 4",
+        ],
+    )
+    assert (given["train.seed"], given["OnePixelEncoder.latent_size"]) == (3, 4)
+    assert given["RewardModel.hidden"] == (5,)
