@@ -1,6 +1,5 @@
 """Latent-space models from pixels: DeepMDP and Robust Conditional Bisimulation."""
 
-import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from types import ModuleType
@@ -43,7 +42,6 @@ def _api() -> ModuleType:
     from latentmdp.config import gin_state
 
     with gin_state.registering():
-        if "tensorflow" not in sys.modules:
-            cli.load_tensorflow()
+        cli.load_tensorflow()
         from latentmdp import api
     return api

@@ -1,12 +1,14 @@
 """What the commands share: flags, messages, exit codes, and TensorFlow's start-up settings."""
 
 import argparse
+import contextlib
+import gc
 import importlib
 import logging
 import os
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -69,6 +71,8 @@ def run(command: Callable[[], object]) -> int:
 
 def load_tensorflow() -> None:
     """Imports TensorFlow with oneDNN on, and quietly unless TF_CPP_MIN_LOG_LEVEL is set."""
+    if "tensorflow" in sys.modules:
+        return
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     os.environ["KERAS_BACKEND"] = "tensorflow"
     stderr = os.dup(2)
@@ -78,10 +82,24 @@ def load_tensorflow() -> None:
         with Path(os.devnull).open("w") as nowhere:
             os.dup2(nowhere.fileno(), 2)
     try:
-        importlib.import_module("tensorflow")
+        with _without_collecting():
+            importlib.import_module("tensorflow")
     finally:
         os.dup2(stderr, 2)
         os.close(stderr)
+
+
+@contextlib.contextmanager
+def _without_collecting() -> Iterator[None]:
+    """What an import creates is never garbage, and searching it again and again takes seconds."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        if enabled:
+            gc.enable()
 
 
 def message(error: BaseException) -> str:

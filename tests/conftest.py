@@ -7,6 +7,8 @@ from latentmdp import cli
 
 cli.load_tensorflow()
 
+import tensorflow as tf  # noqa: E402
+
 from latentmdp.hardware import machine  # noqa: E402
 
 machine.choose_device(threads=1)
@@ -18,3 +20,11 @@ def restore_logging():
     logger = logging.getLogger("latentmdp")
     logger.handlers, logger.propagate = [], True
     logger.setLevel(logging.NOTSET)
+
+
+@pytest.fixture
+def untraced():
+    """For tests of a few updates' values. Tracing an update takes as long as ten plain ones."""
+    tf.config.run_functions_eagerly(True)
+    yield
+    tf.config.run_functions_eagerly(False)

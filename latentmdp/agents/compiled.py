@@ -13,7 +13,7 @@ from latentmdp.agents.base import Agent, Memory, Scalars, Step
 from latentmdp.agents.optimization import Adam, Optimizers, follow
 from latentmdp.core.norms import flatten
 from latentmdp.errors import UserError
-from latentmdp.networks import modes, parts
+from latentmdp.networks import kernels, modes, parts
 from latentmdp.objectives import Batch
 from latentmdp.spec import Needs, Spec, Window
 
@@ -36,8 +36,8 @@ class CompiledAgent:
     def __init__(self, agent: Agent, seed: int, xla: bool) -> None:
         self.agent, self.spec, self._seed = agent, agent.spec, seed
         keras.utils.set_random_seed(seeds.derive(seed, "weights"))
-        # Tracing creates the weights without running or compiling anything.
-        tf.function(self._call_every_layer, autograph=False).get_concrete_function()
+        with kernels.without_xla():  # Two rows are not worth compiling for.
+            self._call_every_layer()
         self.parts = _find_parts(agent)
         for target, online in agent.targets():
             follow(target, online)
@@ -121,8 +121,9 @@ class CompiledAgent:
         return diagnostics.measure(self.agent, self.batch(window, key, frames))
 
     def _call_every_layer(self) -> None:
-        agent, window = self.agent, _blank_window(self.spec, self.agent.needs)
-        batch = self.batch(window, self.key("update", 0), tf.zeros([]))
+        """Keras makes a layer's weights when it is first called."""
+        agent, window = self.agent, _made_up_window(self.spec, self.agent.needs)
+        batch = self.batch(window, tf.constant(self.key("update", 0)), tf.zeros([]))
         batch.embedding(target=True)
         agent.all_losses(batch)
         # These reach the layers that no loss has called.
@@ -167,10 +168,11 @@ def _find_parts(agent: Agent) -> dict[str, parts.Part]:
     return found
 
 
-def _blank_window(spec: Spec, needs: Needs) -> Window:
+def _made_up_window(spec: Spec, needs: Needs) -> Window:
     rows, steps = 2, needs.steps
+    shape = (rows, spec.frame_stack + steps, spec.views, *spec.frame_shape)
     return Window(
-        pixels=np.zeros((rows, spec.frame_stack + steps, spec.views, *spec.frame_shape), np.uint8),
+        pixels=np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8),
         context=np.zeros((rows, steps + 1, spec.views, spec.context_size), np.float32),
         action=np.zeros((rows, steps, spec.actions), np.float32),
         reward=np.zeros((rows, steps), np.float32),

@@ -29,7 +29,7 @@ def compiled(function: Callable[..., tf.Tensor]) -> Callable[..., tf.Tensor]:
 
 @contextlib.contextmanager
 def without_xla() -> Iterator[None]:
-    """Graphs that are traced inside this block hold plain operations only."""
+    """What is run or traced inside this block uses plain operations only."""
     token = _PLAIN.set(True)
     try:
         yield

@@ -25,6 +25,7 @@ def test_adam_matches_keras():
 
 
 @pytest.mark.parametrize(("twins", "error"), [("min", 2**2 + 1**2), ("mean", 2.5**2 + 1.5**2)])
+@pytest.mark.usefixtures("untraced")
 def test_sac_critic_loss_by_hand(twins, error):
     bindings = "SAC.discount = 0.5", "SAC.initial_temperature = 1e-9", f"SAC.twins = '{twins}'"
     agent = build("sac_walker", *bindings, "SAC.reward_scale = 1")
@@ -51,6 +52,7 @@ def test_sac_steps_its_actor_and_targets_on_their_periods():
             assert_allclose(step, expected, atol=1e-7)
 
 
+@pytest.mark.usefixtures("untraced")
 def test_alpha_falls_while_the_entropy_is_above_minus_one_for_each_action_and_else_rises():
     agent = build("sac_walker", "SAC.actor_period = 1", "SAC.log_std_range = (-4, 0)")
     # A narrow Gaussian in six dimensions has the entropy 6 · (log σ + 1.42).
@@ -76,6 +78,7 @@ def test_the_actor_shares_only_the_convolutions_and_weights_start_orthogonal():
     assert np.count_nonzero(kernel) == kernel[1, 1].size
 
 
+@pytest.mark.usefixtures("untraced")
 def test_the_reward_scale_reaches_the_critics_and_the_objectives():
     plain, scaled = (build("rcb_walker", f"SAC.reward_scale = {x}") for x in (1, 4))
     window = random_window(plain)
@@ -122,6 +125,7 @@ def test_xla_and_the_plain_graph_take_the_same_step():
         assert_allclose(results[1][name], value, rtol=1e-3, atol=1e-5)
 
 
+@pytest.mark.usefixtures("untraced")
 def test_c51_loss_by_hand():
     agent = build("c51_atari", "C51.atoms = 3", "C51.max_value = 1", "C51.discount = 0.5")
     make_constant(agent.head.mlp, np.log([[0.2, 0.3, 0.5]] * 6))
@@ -135,11 +139,13 @@ def test_c51_loss_by_hand():
 @pytest.mark.parametrize(
     ("name", "networks"), [("c51_atari", {"head", "encoder"}), ("atari/representation", {"head"})]
 )
+@pytest.mark.usefixtures("untraced")
 def test_what_the_c51_loss_trains(name, networks):
     agent = build(name)
     assert reached(agent, lambda batch: {"": agent.value_loss(batch)[0]}) == {"": networks}
 
 
+@pytest.mark.usefixtures("untraced")
 def test_c51_explores_on_the_papers_schedule():
     agent = build("c51_atari")
     frames = [0, 200_000, 2_200_000, 4_200_000, 10**8, None]
@@ -165,6 +171,7 @@ def test_c51_learns_a_discounted_value():
     assert_allclose(q[0], [1, 1, 2, 1, 1, 1], atol=0.1)
 
 
+@pytest.mark.usefixtures("untraced")
 def test_each_view_of_sacs_critic_learns_the_first_views_target():
     one, two = (
         build("sac_walker", f"SAC.views = {views}", "SAC.reward_scale = 1") for views in (1, 2)

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 import tensorflow as tf
 
 from benchmarks import flops
@@ -35,6 +36,7 @@ def test_the_benchmarks_count_of_work_by_hand():
     assert flops.count(graph) == 2 * 4 * (3 * convolution + 4 * head)
 
 
+@pytest.mark.usefixtures("untraced")
 def test_bfloat16_gives_nearly_the_losses_and_gradients_of_float32():
     agents = [build("deepmdp_atari", f"Encoder.bfloat16 = {half}") for half in (False, True)]
     plain, fast = (agent.update(random_window(agent, rows=32), 0, 0) for agent in agents)

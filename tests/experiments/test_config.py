@@ -185,3 +185,18 @@ def test_help_does_not_load_tensorflow():
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "--gin_file" in result.stdout
     assert "tensorflow" not in result.stderr
+
+
+def test_the_narrow_twin_differs_from_rcb_walker_only_in_sizes():
+    def settings(name):
+        with Experiment.read([f"gin_configs/{name}.gin"]) as experiment:
+            return gin_files.values(experiment.maker.operative())
+
+    real, twin = settings("rcb_walker"), settings("rcb_walker_narrow")
+    assert real.keys() == twin.keys()
+    widths = {"SAC.hidden", "DenseTransition.hidden", "RewardModel.hidden", "Encoder.convolutions"}
+    others = {"train.batch_size", "ControlEnv.image_size", "DenseTransition.members"}
+    assert {key for key in real if real[key] != twin[key]} == widths | others
+    assert all(len(real[key]) == len(twin[key]) for key in widths)
+    # Each convolution keeps its kernel and its stride.
+    assert len({tuple(tuple(x[1:]) for x in s["Encoder.convolutions"]) for s in (real, twin)}) == 1

@@ -7,6 +7,7 @@ import tensorflow as tf
 from latentmdp.errors import UserError
 from tests.helpers import as_batch, build, random_window, reached
 
+pytestmark = pytest.mark.usefixtures("untraced")
 E, P, R, D = "encoder", "transition", "reward", "decoder"
 MODEL = {"reward": {E, P, R}, "transition": {E, P}}
 RCB = MODEL | {"rcb_base": {E}, "rcb_icc": {E}, "rcb_cross": {E}}
@@ -15,6 +16,7 @@ TERMINAL = ATARI | {"terminal_reward": {E, R}, "terminal_transition": {E, P}}
 SMALL_DECODER = "Decoder.deconvolutions = [(4, 4, 4)]"
 REACHES = {
     "rcb_walker": RCB,
+    "rcb_walker_printed": RCB,
     "rcb_walker_no_base": RCB | {"rcb_base": set()},
     "rcb_walker_no_cross": RCB | {"rcb_cross": set()},
     "rcb_walker_no_icc": RCB | {"rcb_icc": set()},

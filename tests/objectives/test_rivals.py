@@ -102,6 +102,7 @@ def test_the_view_contrast_by_hand_ignores_the_context_and_nothing_else(joined):
     assert_allclose(objective.losses(batch)["view_contrast"].value, expected, rtol=1e-5)
 
 
+@pytest.mark.usefixtures("untraced")
 def test_the_single_view_objectives_train_c51s_encoder():
     agent = build(
         "c51_atari",

@@ -47,6 +47,7 @@ def test_the_probe_reads_the_share_of_variance_that_is_linear_and_cannot_memoris
     assert held_out_r2(latent, target[:, 1:], held_out) is None
 
 
+@pytest.mark.usefixtures("untraced")
 def test_a_logged_gradient_is_the_slope_of_the_weighted_loss():
     agent = build("deepmdp_atari", "DeepMDP.transition = None", "DeepMDP.reward_weight = 3")
     window = random_window(agent)
@@ -58,6 +59,7 @@ def test_a_logged_gradient_is_the_slope_of_the_weighted_loss():
     assert logged == pytest.approx(30 * np.sqrt(sum(np.square(x).sum() for x in moments)), rel=1e-3)
 
 
+@pytest.mark.usefixtures("untraced")
 def test_c51s_clipped_mass_by_hand():
     agent = build("c51_atari", "C51.atoms = 3", "C51.max_value = 1", "C51.discount = 0.5")
     layer = agent.target_head.mlp.stack[-1]

@@ -172,9 +172,11 @@ class Sinking(Objective):
     assert not (tmp_path / "run/summary.json").exists()
 
 
+@pytest.mark.usefixtures("untraced")
 @pytest.mark.parametrize(("name", "task"), list(zip(OBJECTIVES, TASKS, strict=True)))
 def test_each_control_config_trains(name, task, tmp_path):
-    assert run(name, tmp_path, f"ControlEnv.task = '{task}'")["updates"] == 11
+    bindings = f"ControlEnv.task = '{task}'", "train.warmup_frames = 40"
+    assert run(name, tmp_path, *bindings)["updates"] == 3
     assert all(map(math.isfinite, lines(tmp_path)[-1].values()))
 
 
