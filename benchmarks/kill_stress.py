@@ -32,7 +32,7 @@ Process = multiprocessing.process.BaseProcess
 # Some moments last for milliseconds, so signals are aimed at them as well as sent at any time.
 _MOMENTS = ("any time", "worker's start", "last video", "any time", "checkpoint", "start-up")
 _SIGNALLED_FRAMES = 400
-_ATTEMPTS = 6
+_ATTEMPTS = 20
 
 
 def stress(agent: str, kills: int, rng: random.Random, root: Path) -> collections.Counter[str]:
@@ -69,9 +69,11 @@ def signal_stress(
         for attempt in range(_ATTEMPTS):  # A run may finish before its moment comes.
             folder = root / f"{agent} signalled {number}-{attempt}"
             process = _start(agent, folder, bindings=[length], cold=moment == "start-up")
+            began = time.monotonic()
             _await(moment, process, folder, seconds, rng)
             if process.is_alive():
                 break
+            seconds = time.monotonic() - began  # The machine may be less busy than it was.
         assert process.is_alive(), f"No run reached its {moment}."
         _signal_job(process, stop, every_process=rng.random() < 0.5)
         counts.update([stop.name, moment, _check_stop(process, folder, stop)])

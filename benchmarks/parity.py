@@ -22,7 +22,7 @@ cli.load_tensorflow()
 
 import tensorflow as tf  # noqa: E402
 
-from latentmdp.experiments.experiment import Experiment  # noqa: E402
+from benchmarks.real_batch import agent_and_batch  # noqa: E402
 from latentmdp.networks import images, parts  # noqa: E402
 
 PEERS = Path(__file__).parent / "peers"
@@ -65,15 +65,8 @@ def dopamine(python: str) -> float:
 
 def _prepare(config, bindings, terminal=False):
     """An agent with disturbed weights, so that none is zero or its target's, and real frames."""
-    rng, bindings = np.random.default_rng(0), [*bindings, "train.num_workers = 0"]
-    with Experiment.read([f"gin_configs/{config}.gin"], bindings) as experiment:
-        experiment.build()
-        compiled, source = experiment.compiled, experiment.source
-        source.open(compiled, None)
-        for _ in range(300):
-            source.start_tick()
-            source.finish_tick()
-        window = source.sample(rng, ROWS, compiled.agent.needs)
+    compiled, window = agent_and_batch(config, [*bindings, f"train.batch_size = {ROWS}"], 300)
+    rng = np.random.default_rng(0)
     for variable in parts.named_variables(compiled.parts).values():
         size = 0.3 * float(np.std(variable.numpy())) or 0.05
         variable.assign_add(rng.normal(0, size, variable.shape).astype(np.float32))
@@ -100,11 +93,13 @@ def _compare(compiled, tape, losses, theirs, only):
     print(f"{'loss':14}{'ours':>12}{'theirs':>12}{'value':>10}{'gradient':>10}  its worst array")
     for term, loss in losses.items():
         counted = {k: x for k, x in variables.items() if k.startswith(only.get(term, ""))}
-        errors = {}
-        for name, gradient in tape.gradient(loss, counted).items():
+        errors, gradients = {}, tape.gradient(loss, counted)
+        # Some gradients are zero by symmetry, as a distance's is on a bias. They hold only noise.
+        noise = 1e-6 * float(tf.linalg.global_norm(list(gradients.values())))
+        for name, gradient in gradients.items():
             ours = 0.0 if gradient is None else tf.convert_to_tensor(gradient).numpy()
             other = theirs.get(f"{term}:{name}", 0.0)
-            if size := max(np.linalg.norm(ours), np.linalg.norm(other)):
+            if (size := max(np.linalg.norm(ours), np.linalg.norm(other))) > noise:
                 errors[name] = np.linalg.norm(ours - other) / size
         value, name = abs(float(loss) / theirs[term] - 1), max(errors, key=errors.get)
         print(

@@ -25,6 +25,7 @@ import tensorflow as tf  # noqa: E402
 
 from benchmarks import flops  # noqa: E402
 from benchmarks.plain import PlainUpdate  # noqa: E402
+from benchmarks.real_batch import agent_and_batch  # noqa: E402
 from benchmarks.timing import interleave, show  # noqa: E402
 from latentmdp.agents.compiled import CompiledAgent  # noqa: E402
 from latentmdp.data.ring import Ring  # noqa: E402
@@ -46,7 +47,7 @@ _ATARI_STEPS = 80
 
 def dbc() -> None:
     """dbc_walker's update against one that encodes again for each loss"""
-    (agent, window), (other, _) = _agent("dbc_walker"), _agent("dbc_walker")
+    (agent, window), (other, _) = agent_and_batch("dbc_walker"), agent_and_batch("dbc_walker")
     plain, counts = PlainUpdate(other), itertools.count()
     rivals = {"ours": _updater(agent, window), "plain": lambda: plain(window, next(counts))}
     _compare(interleave(rivals, 5, calls=2), "plain", "ours")
@@ -54,7 +55,7 @@ def dbc() -> None:
 
 def rcb() -> None:
     """rcb_walker's update against the machine's rate of float32 matrix products"""
-    agent, window = _agent("rcb_walker")
+    agent, window = agent_and_batch("rcb_walker")
     matrix, count = tf.random.normal([4096, 4096]), np.zeros(2, np.int32)
     rivals = {"update": _updater(agent, window), "product": lambda: (matrix @ matrix).numpy()}
     seconds = interleave(rivals, 5)
@@ -68,7 +69,7 @@ def rcb() -> None:
 
 def deepmdp() -> None:
     """deepmdp_atari's update against c51_atari's"""
-    rivals = {name: _updater(*_agent(name)) for name in ("deepmdp_atari", "c51_atari")}
+    rivals = {name: _updater(*agent_and_batch(name)) for name in ("deepmdp_atari", "c51_atari")}
     _compare(interleave(rivals, 7, calls=10), "deepmdp_atari", "c51_atari")
 
 
@@ -142,29 +143,17 @@ def device() -> None:
         return
     print(f"  {tf.config.experimental.get_device_details(cards[0]).get('device_name')}")
     for name in ("rcb_walker", "deepmdp_atari"):
-        agent, window = _agent(name)
+        agent, window = agent_and_batch(name)
         with tf.device("CPU"):
-            twin, _ = _agent(name, "train.xla = False")
+            twin, _ = agent_and_batch(name, ["train.xla = False"])
             for key, variable in twin.variables().items():
                 variable.assign(agent.variables()[key].numpy())
             expected = twin.update(window, 0, 0)
         for key, value in agent.update(window, 0, 0).items():
             print(f"  {name} {key}: {float(value):.6g} against {float(expected[key]):.6g}")
-        half = _agent(name, "Encoder.bfloat16 = True")
+        half = agent_and_batch(name, ["Encoder.bfloat16 = True"])
         rivals = {f"{name}, float32": _updater(agent, window), "bfloat16": _updater(*half)}
         _compare(interleave(rivals, 7, calls=20), *rivals)
-
-
-def _agent(name: str, *bindings: str) -> tuple[CompiledAgent, Window]:
-    """A config's agent, and a batch of real frames."""
-    with contextlib.closing(_experiment(name, "train.num_workers = 0", *bindings)) as experiment:
-        agent, source = experiment.compiled, experiment.source
-        source.open(agent, None)
-        for _ in range(40):
-            source.start_tick()
-            source.finish_tick()
-        rng = np.random.default_rng(0)
-        return agent, source.sample(rng, experiment.settings.batch_size, experiment.agent.needs)
 
 
 def _experiment(name: str, *bindings: str) -> Experiment:

@@ -45,6 +45,7 @@ class Window(NamedTuple):
 
     `pixels` runs from the oldest frame of s(t)'s stack to the newest of s(t + steps), so stacks
     share their frames. Before an episode's start and after its end the nearest frame repeats.
+    Where replay is on the device, `pixels` leaves the host as each frame's int32 place there.
     """
 
     pixels: np.ndarray  # uint8 [batch, frame_stack + steps, views, height, width, channels]

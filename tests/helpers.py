@@ -71,7 +71,7 @@ def build(name, *bindings):
 def opened(experiment):
     """The experiment's data source, ready for its first tick."""
     experiment.build()
-    experiment.source.open(experiment.compiled, None)
+    experiment.open_source(None)
     return experiment.source
 
 

@@ -134,7 +134,8 @@ class Agent:
     def all_losses(self, batch: Batch) -> dict[str, Loss]:
         """The agent's terms and every objective's."""
         losses: dict[str, Loss] = {}
-        for source in (self, *self.objectives):
+        sources: list[Agent | Objective] = [self, *self.objectives]
+        for source in sources:
             terms = modes.run(lambda: source.losses(batch), batch.training)  # noqa: B023
             if repeated := losses.keys() & terms.keys():
                 raise UserError(f"Two objectives have a loss named {min(repeated)!r}.")

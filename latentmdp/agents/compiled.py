@@ -1,6 +1,7 @@
 """An agent made ready to run: its weights, its optimisers and its compiled functions."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -31,10 +32,12 @@ class CompiledAgent:
     Attributes:
         parts: The layers and variables that are saved, by name.
         optimizers: One for each of the agent's groups.
+        stored_frames: If a data source keeps its frames on the device, they are here.
     """
 
     def __init__(self, agent: Agent, seed: int, xla: bool) -> None:
         self.agent, self.spec, self._seed = agent, agent.spec, seed
+        self.stored_frames: tf.Variable | None = None
         keras.utils.set_random_seed(seeds.derive(seed, "weights"))
         with kernels.without_xla():  # Two rows are not worth compiling for.
             self._call_every_layer()
@@ -45,6 +48,7 @@ class CompiledAgent:
         self._check_groups()
         self.compile = functools.partial(tf.function, jit_compile=xla, autograph=False)
         self._update = self.compile(self._traced_update)
+        self._updates = self.compile(self._traced_updates)
         self._policy = self.compile(agent.policy)
         self._latents = tf.function(self._traced_latents, autograph=False)
         self._diagnose = tf.function(self._traced_diagnostics, autograph=False)
@@ -52,6 +56,12 @@ class CompiledAgent:
     def update(self, window: Window, count: int, frames: int) -> Scalars:
         """Takes learning step number `count`. Returns its scalars, still on the device."""
         return self._update(window, self.key("update", count), np.array(frames, np.float32))
+
+    def update_many(self, windows: Sequence[Window], first: int, frames: int) -> Scalars:
+        """As `update` on each window in turn, but in one call. Returns the scalars' means."""
+        stacked = Window(*map(np.stack, zip(*windows, strict=True)))
+        keys = np.stack([self.key("update", first + index) for index in range(len(windows))])
+        return self._updates(stacked, keys, np.array(frames, np.float32))
 
     def act(
         self,
@@ -103,10 +113,30 @@ class CompiledAgent:
     ) -> Batch:
         """Wraps a window for the agent and its objectives."""
         agent, window = self.agent, Window(*map(tf.convert_to_tensor, window))
+        window = window._replace(pixels=self._gathered(window.pixels))
         if agent.reward_scale != 1:
             window = window._replace(reward=agent.reward_scale * window.reward)
         settings = agent.discount, agent.max_shift, agent.max_warp, training
         return Batch(window, agent.model, agent.heads, key, frames, *settings)
+
+    def _gathered(self, pixels: tf.Tensor) -> tf.Tensor:
+        if pixels.dtype == tf.uint8:
+            return pixels
+        # Gathering from the variable itself would make each later read of it a copy.
+        return tf.gather(tf.convert_to_tensor(self.stored_frames), pixels)
+
+    def _traced_updates(self, windows: Window, keys: tf.Tensor, frames: tf.Tensor) -> Scalars:
+        names: list[str] = []  # They are known only once the loop's body has been traced.
+
+        def update(given: tuple[Window, tf.Tensor]) -> tf.Tensor:
+            scalars = self._traced_update(*given, frames)
+            names[:] = scalars
+            return tf.stack([tf.cast(scalars[name], tf.float32) for name in names])
+
+        each = tf.map_fn(
+            update, (windows, keys), parallel_iterations=1, fn_output_signature=tf.float32
+        )
+        return dict(zip(names, tf.unstack(tf.reduce_mean(each, 0), len(names)), strict=True))
 
     def _traced_update(self, window: Window, key: tf.Tensor, frames: tf.Tensor) -> Scalars:
         batch = self.batch(window, key, frames, training=True)
@@ -115,7 +145,7 @@ class CompiledAgent:
         return batch.recorded
 
     def _traced_latents(self, pixels: tf.Tensor, context: tf.Tensor) -> tf.Tensor:
-        return flatten(self.agent.model.encode(pixels, context).latent)
+        return flatten(self.agent.model.encode(self._gathered(pixels), context).latent)
 
     def _traced_diagnostics(self, window: Window, key: tf.Tensor, frames: tf.Tensor) -> Scalars:
         return diagnostics.measure(self.agent, self.batch(window, key, frames))

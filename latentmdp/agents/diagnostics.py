@@ -21,8 +21,9 @@ def measure(agent: Agent, batch: Batch) -> Scalars:
         observed = flatten(batch.latent(step=1))
         scalars["model/error_at_1"] = latent_losses.relative_error(predicted, observed)
         scalars["model/no_change_error_at_1"] = latent_losses.relative_error(latent, observed)
-    for source in (agent, *agent.objectives):
-        scalars |= source.diagnostics(batch)
+    scalars |= agent.diagnostics(batch)
+    for objective in agent.objectives:
+        scalars |= objective.diagnostics(batch)
     return scalars
 
 

@@ -8,10 +8,12 @@ from typing import Any
 import gin
 import gymnasium
 import numpy as np
+import tensorflow as tf
 
 from latentmdp import seeds
 from latentmdp.agents import Agent
 from latentmdp.agents.compiled import CompiledAgent
+from latentmdp.data.device_frames import DeviceFrames
 from latentmdp.data.ring import Ring
 from latentmdp.data.rollout import Player
 from latentmdp.data.sampling import Draw, Sampler
@@ -111,6 +113,24 @@ class OnlineReplay(Source):
         else:
             first = self._player.run({stream: self._reset(stream, 0) for stream in range(count)})
             self.ring.add(self._tick(list(first.values()), [self._no_action] * count))
+
+    def move_to_device(self, agent: CompiledAgent, spare_bytes: int) -> bool:
+        size = f"{self.ring.column('pixels').nbytes / 1e9:.2g} GB"
+        if self._settings.fresh_contexts:
+            cause = "train.fresh_contexts renders each batch there"
+        elif self._settings.prefetch:
+            cause = "train.prefetch draws batches whose frames might be overwritten meanwhile"
+        else:
+            try:
+                copy = DeviceFrames(self.ring, spare_bytes)
+            except tf.errors.ResourceExhaustedError:
+                cause = f"the device has no room for {size} beside an update"
+            else:
+                agent.stored_frames, self._sampler.read_pixels = copy.frames, copy.locate
+                log.info("The replay's frames take %s on the device.", size)
+                return True
+        log.warning("The replay stays on the host, which is slower, because %s.", cause)
+        return False
 
     def start_tick(self) -> None:
         rng = seeds.generator(self._settings.seed, "act", self.ring.stop)

@@ -36,6 +36,10 @@ class Ring:
             column[self.stop % self.size] = tick[name]
         self.stop += 1
 
+    def column(self, name: str) -> np.ndarray:
+        """The whole array, in which a tick's row is the tick modulo `size`."""
+        return self._columns[name]
+
     def read(
         self, name: str, ticks: np.ndarray, streams: np.ndarray, views: int | None = None
     ) -> np.ndarray:

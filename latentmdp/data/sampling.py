@@ -5,6 +5,8 @@ A row holds an observation (`pixels`, `context`), the `action` and `reward` that
 An episode of n transitions takes n + 1 rows, so its final observation is its own.
 """
 
+import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +16,7 @@ from latentmdp.spec import Needs, Spec, Window
 
 # Rows that are drawn from one block of episodes when partners must share their contexts.
 _GROUP = 4
+PixelReader = Callable[[np.ndarray, np.ndarray, int], np.ndarray]
 
 
 class Draw(NamedTuple):
@@ -25,11 +28,16 @@ class Draw(NamedTuple):
 
 
 class Sampler:
-    """Draws transitions uniformly, and reads the frames around them."""
+    """Draws transitions uniformly, and reads the frames around them.
+
+    Attributes:
+        read_pixels: Maps (ticks, streams, views) to a window's `pixels`.
+    """
 
     def __init__(self, ring: Ring, spec: Spec, streams: int, episodes_per_block: int = 1) -> None:
         self._ring, self._spec = ring, spec
         self._streams, self._episodes_per_block = streams, episodes_per_block
+        self.read_pixels: PixelReader = functools.partial(ring.read, "pixels")
 
     def ready(self, needs: Needs) -> bool:
         """Whether there is a window to draw. Of any two rows, one starts a transition."""
@@ -45,7 +53,8 @@ class Sampler:
         tick = self._draw_starts(rng, low, high, stream, any_stream=True)
         if not needs.shared_contexts:
             return Draw(tick, stream, np.zeros(size, int))
-        # A uniform row picks each group's block, and rows are uniform within it: so overall too.
+        # Each group takes the block of a uniformly drawn row, and draws its rows uniformly from
+        # that block. Every row of the replay is therefore still as likely as any other.
         group = np.minimum(np.arange(size) // _GROUP, max(size // _GROUP - 1, 0))
         tick, stream = tick[group], stream[group]
         block = self._block(tick, stream)
@@ -61,7 +70,7 @@ class Sampler:
         if self._spec.discrete:
             action = np.eye(self._spec.actions, dtype=np.float32)[action]
         return Window(
-            pixels=ring.read("pixels", frames, stream, needs.views),
+            pixels=self.read_pixels(frames, stream, needs.views),
             context=ring.read("context", states, stream, needs.views),
             action=action,
             reward=ring.read("reward", states[:, 1:], stream) * inside,

@@ -82,6 +82,13 @@ class Source:
         """How many updates the run should have made by the end of this tick."""
         raise NotImplementedError
 
+    def move_to_device(self, agent: CompiledAgent, spare_bytes: int) -> bool:
+        """Keeps its frames on the agent's device if it can, and says whether it does.
+
+        It is called after `open`. The device must still have `spare_bytes` free afterwards.
+        """
+        return False
+
     def start_tick(self) -> None:
         """Begins whatever can run beside the tick's updates."""
 

@@ -48,7 +48,8 @@ class Returns(Evaluator):
                     return None
                 for index, row in rows.items() if step else ():
                     scores[episode, index] += row["score"]
-                if not episode and step < _VIDEO_STEPS:
+                goes_on = not all(row["last"] for row in rows.values())
+                if goes_on and not episode and step < _VIDEO_STEPS:
                     video.append(np.concatenate(player.stacks[:, -1], 1))
         means = dict(zip(self._contexts, scores.mean(0), strict=True))
         scalars = {"eval/return": float(scores.mean(0).mean())}

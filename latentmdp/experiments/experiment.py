@@ -13,6 +13,7 @@ from latentmdp import config, seeds
 from latentmdp.agents import Agent
 from latentmdp.agents.compiled import CompiledAgent
 from latentmdp.data.online import OnlineReplay
+from latentmdp.data.source import Saved
 from latentmdp.donut.probes import Probes
 from latentmdp.donut.samples import UniformSamples
 from latentmdp.envs import slots
@@ -94,6 +95,7 @@ class Experiment:
         self.source = settings.data or (OnlineReplay() if self.agent.acts else UniformSamples())
         self.source.prepare(settings, self.env, self.make_env, self.agent)
         self.evaluator = self._choose_evaluator()
+        self._on_device = False
 
     def _choose_evaluator(self) -> Evaluator:
         seed = self.settings.seed
@@ -106,11 +108,11 @@ class Experiment:
     @property
     def prefetch(self) -> int:
         """How many batches are sampled ahead."""
-        if self.settings.prefetch is None:
-            return int(
-                (self._on_gpu or self._gains_by_overlap) and not self.settings.fresh_contexts
-            )
-        return self.settings.prefetch
+        if self.settings.prefetch is not None:
+            return self.settings.prefetch
+        if self.settings.fresh_contexts or self._on_device:
+            return 0
+        return int(self._on_gpu or self._gains_by_overlap)
 
     @property
     def overlaps(self) -> bool:
@@ -120,14 +122,19 @@ class Experiment:
     @property
     def _gains_by_overlap(self) -> bool:
         """Whether the agent acts between updates, and an update is just gradients and steps."""
-        plain = self.agent.acts and type(self.agent).learn is Agent.learn
-        return plain and self.settings.updates_per_step * self.settings.num_envs < 1
+        settings, plain = self.settings, self.agent.acts and type(self.agent).learn is Agent.learn
+        between = settings.updates_per_step * settings.num_envs < 1
+        return plain and between and settings.updates_per_call == 1
 
     def memory_bytes(self) -> tuple[int, int]:
         """What its replay and its batches will take."""
-        size, agent = self.settings.batch_size, self.agent
-        batch = machine.batch_bytes(size, agent.spec, agent.needs, self._on_gpu, self.prefetch)
-        return self.source.memory_bytes(), batch
+        settings, agent = self.settings, self.agent
+        waiting = self.prefetch + 2 * (settings.updates_per_call - 1)
+        batch = machine.batch_bytes(
+            settings.batch_size, agent.spec, agent.needs, self._on_gpu, waiting
+        )
+        copies = 2 if settings.replay_on_device and not self._on_gpu else 1
+        return copies * self.source.memory_bytes(), batch
 
     def build(self) -> None:
         xla = self.settings.xla
@@ -136,12 +143,19 @@ class Experiment:
                 self.agent, self.settings.seed, self._on_gpu if xla is None else xla
             )
 
+    def open_source(self, saved: Saved | None) -> None:
+        """Starts the data source, afresh or from a checkpoint. It must follow `build`."""
+        self.source.open(self.compiled, saved)
+        wanted, agent = self.settings.replay_on_device, self.agent
+        if self._on_gpu if wanted is None else wanted:
+            # Beside the activations, an update needs their gradients and cuDNN's scratch space.
+            update = machine.batch_bytes(self.settings.batch_size, agent.spec, agent.needs, False)
+            self._on_device = self.source.move_to_device(self.compiled, 4 * update)
+
     def restore(self, checkpoint: Checkpoint) -> None:
         """Loads the agent's weights, targets and optimisers."""
-        stored, variables = (
-            migrate(checkpoint.group("agent"), self.compiled),
-            self.compiled.variables(),
-        )
+        stored = migrate(checkpoint.group("agent"), self.compiled)
+        variables = self.compiled.variables()
         shapes = {(name, tuple(variable.shape)) for name, variable in variables.items()}
         if odd := shapes ^ {(name, array.shape) for name, array in stored.items()}:
             raise RunError(f"{checkpoint.path} does not fit this agent: {min(odd)[0]} differs.")

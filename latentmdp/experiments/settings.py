@@ -49,7 +49,11 @@ class Settings:
         xla: Whether XLA compiles the update. None means on a GPU only.
         prefetch: Batches that a thread samples ahead of the updates. They lack the newest steps.
             None means one on a GPU, or where C51 acts several times between updates, and
-            otherwise none.
+            otherwise none. It is also none where replay is on the device.
+        replay_on_device: Whether the learner's device keeps a copy of the replay's frames, so that
+            an update gathers its own batch there. None means on a GPU only.
+        updates_per_call: Updates wait until this many are due, and then go to the device in one
+            call. The policy lags behind by up to one fewer than this.
     """
 
     env: Callable[..., gymnasium.Env]
@@ -76,6 +80,8 @@ class Settings:
     prefetch: Count | None = None
     data: Source | None = None
     num_updates: Size | None = None
+    replay_on_device: bool | None = False
+    updates_per_call: Annotated[int, Range(1, 1024)] = 1
 
     @property
     def length(self) -> int:
@@ -84,7 +90,7 @@ class Settings:
 
 
 LENGTHS = ("train.num_frames", "train.num_updates")
-# Settings that a resumed run may change. The last four make it differ from an unbroken one, by
+# Settings that a resumed run may change. The last six can make it differ from an unbroken one, by
 # rounding or by which batches it draws.
 ADJUSTABLE = frozenset({
     *LENGTHS,
@@ -99,5 +105,7 @@ ADJUSTABLE = frozenset({
     "train.threads",
     "train.xla",
     "train.prefetch",
+    "train.replay_on_device",
+    "train.updates_per_call",
     "Encoder.bfloat16",
 })  # fmt: skip

@@ -1,14 +1,14 @@
 """Finds the layers and variables that an agent or an objective holds, and names their weights."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import keras
 import tensorflow as tf
 
 from latentmdp.errors import UserError
 
-Part = keras.layers.Layer | tf.Module | keras.Variable | tf.Variable
+Part: TypeAlias = keras.layers.Layer | tf.Module | keras.Variable | tf.Variable
 _VARIABLES = keras.Variable | tf.Variable
 
 
@@ -23,7 +23,7 @@ def held_by(holder: object) -> Iterator[tuple[str, Any]]:
 
 def trainable(parts: Iterable[Part]) -> list[Any]:
     """The variables that learning may change, each once."""
-    found = {}
+    found: dict[int, Any] = {}
     for part in parts:
         own = [part] if isinstance(part, _VARIABLES) else part.trainable_variables
         found |= {id(variable): variable for variable in own if variable.trainable}

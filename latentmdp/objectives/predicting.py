@@ -14,17 +14,21 @@ class Predicting(Objective):
     agent could read, so it stays a head of the objective and is no part of the world model.
     """
 
+    transition: Transition
+
     def __init__(self, own: Transition | None) -> None:
-        self.transition: Transition = own
+        if own:
+            self.transition = own
 
     def attach(self, model: WorldModel) -> None:
         self._model = model
 
     def build(self, spec: Spec) -> None:
-        self.transition = self.transition or self._model.transition
-        if not self.transition:
+        transition = vars(self).get("transition") or self._model.transition
+        if not transition:
             raise UserError(
                 f"{type(self).__name__} needs a transition model. Give it one of its own, or bind "
                 "WorldModel.transition."
             )
-        check_actions(self.transition, spec.discrete)
+        self.transition = transition
+        check_actions(transition, spec.discrete)

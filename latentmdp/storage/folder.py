@@ -66,14 +66,6 @@ class RunFolder:
     def damaged_config(self, fault: str = "it cannot be read as a run's settings") -> DamagedError:
         return DamagedError(self.config_path, fault, "Restore it, or start again in a new folder.")
 
-    def import_folders(self) -> list[str]:
-        """Where the user's own modules were when the run last started."""
-        lines = (self.settings() or "").splitlines()
-        try:
-            return [json.loads(x.removeprefix(_IMPORTS)) for x in lines if x.startswith(_IMPORTS)]
-        except ValueError:
-            raise self.damaged_config() from None
-
     def raw_lines(self) -> list[bytes]:
         """The lines of metrics.jsonl, without a last one that a kill cut short."""
         return [line for line in self._metrics_text() if line]

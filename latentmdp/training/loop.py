@@ -56,8 +56,8 @@ class Loop:
         self.metrics = MetricsLog(folder, state, resumed.frames if resumed else 0)
         if resumed:
             experiment.restore(resumed)
-        self._source.open(
-            self._agent, Saved(resumed.group("experience"), resumed.replay()) if resumed else None
+        experiment.open_source(
+            Saved(resumed.group("experience"), resumed.replay()) if resumed else None
         )
 
         self.updates = state.get("updates", 0)
@@ -68,7 +68,7 @@ class Loop:
             "checkpoint": self.frames,
         }
         self._tally = Tally(resumed.group("tally") if resumed else {})
-        waiting = resumed.group("batches") if resumed else {}
+        waiting = resumed.group("batches") if resumed and experiment.prefetch else {}
         self._prefetcher = Prefetcher(self._sample, experiment.prefetch, waiting)
         self._overlap = Overlap(Halves(self._agent).prepare) if experiment.overlaps else None
         # The last tick's frame count and losses, which are still on the device.
@@ -129,15 +129,15 @@ class Loop:
         with self._timed("act"):
             self._source.start_tick()
         self._read_losses()
-        while self.updates < self._source.updates_due:
+        at_once = self._settings.updates_per_call
+        while self.updates + at_once <= self._source.updates_due:
             if not self.updates:
                 self._measure_untrained()
             with self._timed("sample"):
-                window = self._prefetcher.take(self.updates)
+                windows = [self._prefetcher.take(self.updates + i) for i in range(at_once)]
             with self._timed("update"):
-                losses = (self._overlap or self._agent).update(window, self.updates, self.frames)
-            self._unread.append((self.frames, losses))
-            self.updates += 1
+                self._unread.append((self.frames, self._update(windows)))
+            self.updates += at_once
         with self._timed("sample"):
             self._prefetcher.settle()
         if self._overlap and (upcoming := self._prefetcher.peek(self.updates)):
@@ -145,6 +145,11 @@ class Loop:
         with self._timed("wait"):
             for score in self._source.finish_tick():
                 self._tally.add({"train/return": score})
+
+    def _update(self, windows: list[Window]) -> dict[str, Any]:
+        if len(windows) > 1:
+            return self._agent.update_many(windows, self.updates, self.frames)
+        return (self._overlap or self._agent).update(windows[0], self.updates, self.frames)
 
     def _sample(self, update: int) -> Window:
         rng = seeds.generator(self._settings.seed, "sample", update)

@@ -17,9 +17,8 @@ CONFIGS = sorted(
 
 def programs(name):
     """What XLA would compile for two updates that share neither batch, count nor weights."""
-    agent = build(
-        name, "train.xla = True", *["Decoder.deconvolutions = [(4, 4, 4)]"] * ("atari" in name)
-    )
+    decoder = ["Decoder.deconvolutions = [(4, 4, 4)]"] * ("atari" in name)
+    agent = build(name, "train.xla = True", "train.num_envs = 1", *decoder)
     found = []
     for count in range(2):
         given = random_window(agent, seed=count), agent.key("update", count), np.float32(count)

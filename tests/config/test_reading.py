@@ -74,6 +74,7 @@ def test_the_line_that_a_refusal_shows_can_be_typed(binding, meant):
         ("train.seed=1" + "0" * 400, "must be an integer"),
         ("train.seed=%gin.REQUIRED", "train.seed is not set"),
         ("train.num_envs=10000", "<= 1024, not 10000"),
+        ("C51.atoms=1e9", "<= 100000, not"),
     ],
 )
 def test_other_faults_name_their_cause(binding, cause):
@@ -121,7 +122,7 @@ def test_the_package_imports_nothing_above_it():
     code = "import sys, latentmdp.config; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     ours = {name.split(".")[1] for name in loaded if name.startswith("latentmdp.")}
-    assert ours == {"config", "errors", "ranges"}
+    assert ours == {"config", "errors", "ranges", "version"}
     assert "tensorflow" not in loaded
 
 

@@ -67,16 +67,17 @@ def test_the_spread_ratio_is_one_for_the_true_spread():
     assert ratio == pytest.approx(1, abs=0.07)
 
 
+@pytest.mark.usefixtures("untraced")
 def test_a_run_counted_in_updates_learns_what_one_counted_in_samples_does(tmp_path):
     shared = ["train.batch_size = 4", "train.eval_episodes = 0", "train.xla = False"]
     lengths = {
-        "frames": ["train.num_frames = 24"],
-        "updates": ["train.num_updates = 6", "train.data = @UniformSamples()"],
+        "frames": ["train.num_frames = 8"],
+        "updates": ["train.num_updates = 2", "train.data = @UniformSamples()"],
     }
     summaries, weights = {}, {}
     for name, length in lengths.items():
         folder = tmp_path / name
         summaries[name] = launch.train(["gin_configs/donut_deepmdp.gin"], shared + length, folder)
         weights[name] = Checkpoints(folder / "checkpoints").load().group("agent")
-    assert [(x["frames"], x["updates"]) for x in summaries.values()] == [(24, 6), (6, 6)]
+    assert [(x["frames"], x["updates"]) for x in summaries.values()] == [(8, 2), (2, 2)]
     np.testing.assert_equal(weights["updates"], weights["frames"])

@@ -175,7 +175,7 @@ def test_it_renders_headless_in_either_import_order(order):
 
 
 def test_simulators_and_replay_do_not_import_tensorflow():
-    modules = ["envs.control", "envs.atari", "envs.donut", "envs.pool", "replay.sampling"]
+    modules = ["envs.control", "envs.atari", "envs.donut", "envs.pool", "data.sampling"]
     code = "".join(f"import latentmdp.{module}\n" for module in modules)
     code += "import sys; print('tensorflow' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

@@ -11,7 +11,7 @@ from tests.helpers import as_batch, build, random_window
 
 @pytest.fixture(scope="module")
 def agent():
-    return build("sac_walker", "SAC.n_step = 3", "SAC.discount = 0.5")
+    return build("sac_walker", "SAC.n_step = 3", "SAC.discount = 0.5", "SAC.reward_scale = 1")
 
 
 def test_n_step_returns_by_hand(agent):
