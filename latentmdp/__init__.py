@@ -5,6 +5,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
 
+from latentmdp import envs  # noqa: F401  # It adds our environments to Gymnasium's registry.
 from latentmdp.version import VERSION
 
 if TYPE_CHECKING:

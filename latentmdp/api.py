@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from latentmdp.data import frame_stack
-from latentmdp.envs import slots
+from latentmdp.envs import graphics
 from latentmdp.errors import UserError
-from latentmdp.trained import export, inference, opening
+from latentmdp.experiments import opening
+from latentmdp.trained import export, inference
 from latentmdp.training import launch, lifecycle
 
 Memory = dict[str, np.ndarray]
@@ -43,25 +44,34 @@ class Run:
         root_dir: The run's folder.
     """
 
+    @graphics.keeping_context()
     def __init__(self, path: Path, checkpoint: int | None = None) -> None:
         experiment, self.frames = opening.load(path, checkpoint)
-        self.spec, self.action_space = experiment.agent.spec, experiment.env.action_space
+        self.spec, self._played = experiment.agent.spec, experiment.played
+        env, actions = experiment.env, experiment.played.actions
+        self.action_space = env.action_space if env else actions.space
         self.root_dir, self._make_env = path.resolve(), experiment.make_env
         self._initial_memory = experiment.agent.initial_memory()
         self._call = experiment.maker.call
         with experiment:
-            self._functions = inference.functions(experiment.agent, self.action_space)
+            self._functions = inference.functions(experiment.agent, actions)
 
     def make_env(self, **changes: Any) -> gymnasium.Env:
         """The run's environment, with these arguments changed."""
+        if not self._make_env:
+            raise UserError(f"The run in {self.root_dir} has no environment, only a dataset.")
         return self._make_env(**changes)
 
     def observe(self, observation: Any, previous: State | None = None) -> State:
         """The state after one of the environment's observations. None starts an episode."""
-        row = slots.observe(observation)
+        try:
+            row = self._played.layout.read(observation)
+        except (LookupError, TypeError, ValueError):
+            wanted = ", ".join(f"`{x.name}` {x.shape}" for x in self._played.layout.parts)
+            raise UserError(f"An observation of this run has {wanted}.") from None
         older = None if previous is None else previous.pixels
-        stack = frame_stack.push(older, row["pixels"][0], self.spec.frame_stack)
-        return State(stack, row["context"][0])
+        stack = frame_stack.push(older, row["pixels"], self.spec.frame_stack)
+        return State(stack, row["context"])
 
     def encode(self, state: State) -> np.ndarray:
         """The latent of each state."""
@@ -102,7 +112,10 @@ class Run:
         shape = (*batch, *of_action.shape[1:])
         if taken.shape[1:] != shape or not taken.size or not taken.ndim:
             raise UserError(f"`actions` must have shape {('steps', *shape)}, not {taken.shape}.")
-        if self.spec.discrete and not all(x in self.action_space for x in np.unique(taken)):
+        low, high = self._played.actions.bounds
+        if self.spec.discrete and (
+            taken.dtype.kind not in "iu" or (taken.clip(low, high) != taken).any()
+        ):
             raise UserError(f"`actions` must be integers in {self.action_space}.")
         steps = []
         for action in taken.astype(of_action.dtype.as_numpy_dtype):
@@ -144,6 +157,7 @@ def _with_axes(rows: np.ndarray, batch: tuple[int, ...]) -> np.ndarray:
     return rows.reshape((*batch, *rows.shape[1:]))[()]
 
 
+@graphics.keeping_context()
 def fit(
     gin_files: str | Path | Iterable[str | Path],
     bindings: str | Iterable[str],

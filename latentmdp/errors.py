@@ -9,6 +9,10 @@ class UserError(ValueError):
     """The user's input is wrong. Commands exit 2."""
 
 
+class EnvError(UserError):
+    """An environment returned something other than what it declares."""
+
+
 class DamagedError(UserError):
     """A file that a run or a study stored has changed since, and cannot be trusted."""
 

@@ -1,4 +1,4 @@
-"""Scores and films a checkpoint, in the run's own conditions or in others; or exports it."""
+"""Scores and films a checkpoint, in its own conditions or in others; or exports or records it."""
 
 import sys
 from collections.abc import Sequence
@@ -26,16 +26,37 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument(
         "--export", type=cli.path, metavar="DIR", help="write a SavedModel there instead"
     )
+    parser.add_argument(
+        "--record",
+        type=cli.path,
+        metavar="DIR",
+        help="write train.eval_episodes episodes there instead, as a Minari dataset",
+    )
+    parser.add_argument(
+        "--random_actions",
+        type=float,
+        default=0.0,
+        metavar="SHARE",
+        help="with --record, the share of actions that are random (default: 0)",
+    )
     args = parser.parse_args(argv)
-    if args.export and (args.gin_param or args.output_dir):
-        parser.error("--export takes neither --gin_param nor --output_dir")
+    if args.export and (args.gin_param or args.output_dir or args.record):
+        parser.error("--export takes none of --gin_param, --output_dir and --record")
+    if args.record and args.output_dir:
+        parser.error("--record takes no --output_dir")
+    if not 0 <= args.random_actions <= (1 if args.record else 0):
+        parser.error("--random_actions is a share from 0 to 1, and needs --record")
 
     def command() -> None:
         cli.load_tensorflow()
-        from latentmdp.trained import scoring
+        from latentmdp.trained import recording, scoring
 
         if args.export:
             scoring.export(args.root_dir, args.checkpoint, args.export)
+        elif args.record:
+            recording.record(
+                args.root_dir, args.checkpoint, args.gin_param, args.record, args.random_actions
+            )
         else:
             scoring.evaluate(args.root_dir, args.checkpoint, args.gin_param, args.output_dir)
 

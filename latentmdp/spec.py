@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+NO_IMAGE = (1, 1, 1)  # The frames' shape where observations are only vectors. The pixel is black.
+
 
 @dataclasses.dataclass(frozen=True)
 class Spec:
@@ -17,6 +19,12 @@ class Spec:
     actions: int  # How many there are if `discrete`; otherwise their dimension.
     discrete: bool
     draws: int = 1  # Next states drawn for each state and action.
+    vector_size: int = 0  # How many numbers of the context are the environment's own vectors.
+    offline: bool = False  # Whether the batches come from a fixed dataset.
+
+    @property
+    def has_image(self) -> bool:
+        return self.frame_shape != NO_IMAGE
 
     def random_actions(self, rng: np.random.Generator, count: int) -> np.ndarray:
         if self.discrete:

@@ -60,6 +60,6 @@ def no_pictures():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Figure, "savefig", lambda _, path, **__: write(path))
-        patch.setattr(curves, "draw", lambda _, __, path: write(path))
+        patch.setattr(curves, "draw", lambda _, __, path, *___: write(path))
         patch.setattr(video, "write", lambda path, *_: write(path))
         yield

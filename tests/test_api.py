@@ -9,8 +9,8 @@ import latentmdp
 from latentmdp import evaluate
 from latentmdp.api import State
 from latentmdp.errors import UserError
+from latentmdp.experiments import opening
 from latentmdp.storage.checkpoints import Checkpoints
-from latentmdp.trained import opening
 from tests.helpers import STORED, Built
 
 _USE_EXPORT = """

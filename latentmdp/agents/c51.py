@@ -15,7 +15,7 @@ from latentmdp.errors import UserError
 from latentmdp.models.world_model import EncoderFactory
 from latentmdp.networks.heads import CategoricalHead
 from latentmdp.objectives import Batch, Loss, Objective
-from latentmdp.ranges import Count, Discount, Fraction, Positive, Range, Size
+from latentmdp.ranges import Count, Discount, Fraction, Positive, Range, Size, Weight
 from latentmdp.spec import Needs, Spec
 
 
@@ -41,6 +41,8 @@ class C51(Agent):
         epsilon_decay: The frames at which the linear decay starts and ends.
         encoder_loss: What trains the encoder: 'all', the 'objectives' alone, or 'none'.
         model: Makes the world model. None gives one with the parts that the objectives supply.
+        cloning: On a `Dataset`, the weight of the cross-entropy between a softmax of the Q values
+            and the data's action, as in conservative Q-learning (Kumar et al. 2020).
     """
 
     def __init__(
@@ -62,6 +64,7 @@ class C51(Agent):
         epsilon_decay: tuple[Count, Count] = (200_000, 4_200_000),
         encoder_loss: Literal["all", "objectives", "none"] = "all",
         model: ModelFactory | None = None,
+        cloning: Weight = 1.0,
     ) -> None:
         if not spec.discrete:
             raise UserError("C51 needs discrete actions. For continuous ones, use @SAC.")
@@ -79,7 +82,7 @@ class C51(Agent):
         self._learning_rate, self._adam_epsilon = learning_rate, adam_epsilon
         self._target_period, self._encoder_loss = target_period, encoder_loss
         self._epsilon_train, self._epsilon_eval = epsilon_train, epsilon_eval
-        self._epsilon_decay = epsilon_decay
+        self._epsilon_decay, self._cloning = epsilon_decay, cloning if spec.offline else 0.0
 
     def epsilon(self, frames: int | None) -> float:
         """The chance of a random action at `frames`, or in evaluation if None."""
@@ -100,7 +103,10 @@ class C51(Agent):
     def losses(self, batch: Batch) -> dict[str, Loss]:
         loss, q = self.value_loss(batch)
         batch.record("c51/q", tf.reduce_mean(q))
-        return {"c51": loss}
+        if not self._cloning:
+            return {"c51": loss}
+        gap = tf.reduce_logsumexp(self._q(self._logits(batch)), -1) - q
+        return {"c51": loss, "cloning": Loss(gap, self._cloning)}
 
     def groups(self) -> dict[str, Group]:
         trained = [self.head, *self.model_parts(encoder=self._encoder_loss != "none")]
@@ -119,16 +125,19 @@ class C51(Agent):
     def value_loss(self, batch: Batch) -> tuple[Loss, tf.Tensor]:
         """The cross-entropy against the projected Bellman target, and the taken action's Q."""
         target = tf.stop_gradient(categorical.project(*self._target(batch), self.support))
-        features = batch.embedding().features
-        if self._encoder_loss != "all":
-            features = tf.stop_gradient(features)
-        logits = tf.reduce_sum(self.head(features) * batch.action[..., None], 1)
+        logits = tf.reduce_sum(self._logits(batch) * batch.action[..., None], 1)
         return Loss(-tf.reduce_sum(target * tf.nn.log_softmax(logits), -1)), self._q(logits)
 
     def diagnostics(self, batch: Batch) -> Scalars:
         atoms, probabilities = self._target(batch)
         beyond = tf.cast(tf.abs(atoms) > self.support[-1], tf.float32)
         return {"c51/clipped_mass": tf.reduce_mean(tf.reduce_sum(probabilities * beyond, -1))}
+
+    def _logits(self, batch: Batch) -> tf.Tensor:
+        features = batch.embedding().features
+        if self._encoder_loss != "all":
+            features = tf.stop_gradient(features)
+        return batch.once(self, lambda: self.head(features))
 
     def _target(self, batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
         """The Bellman target's atoms and their probabilities, before the projection."""

@@ -1,7 +1,7 @@
 """An agent made ready to run: its weights, its optimisers and its compiled functions."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import keras
@@ -28,6 +28,7 @@ class CompiledAgent:
         agent: It must not have been compiled before.
         seed: The run's. The first weights and every update's random numbers derive from it.
         xla: Whether XLA compiles the update and the policy.
+        frozen: Layers whose weights no optimiser may change.
 
     Attributes:
         parts: The layers and variables that are saved, by name.
@@ -35,12 +36,14 @@ class CompiledAgent:
         stored_frames: If a data source keeps its frames on the device, they are here.
     """
 
-    def __init__(self, agent: Agent, seed: int, xla: bool) -> None:
+    def __init__(self, agent: Agent, seed: int, xla: bool, frozen: Iterable[Any] = ()) -> None:
         self.agent, self.spec, self._seed = agent, agent.spec, seed
         self.stored_frames: tf.Variable | None = None
         keras.utils.set_random_seed(seeds.derive(seed, "weights"))
         with kernels.without_xla():  # Two rows are not worth compiling for.
             self._call_every_layer()
+        for layer in frozen:
+            layer.trainable = False
         self.parts = _find_parts(agent)
         for target, online in agent.targets():
             follow(target, online)

@@ -66,6 +66,8 @@ class SAC(Agent):
         reward_scale: Multiplies the rewards that the critics and the objectives learn from.
             Reported returns, and the rewards that a loaded run predicts, are not scaled.
         model: Makes the world model. None gives one with the parts that the objectives supply.
+        cloning: On a `Dataset`, the weight of the squared distance from the policy's action to the
+            data's. It counts against Q over Q's mean size, as in TD3+BC (Fujimoto and Gu 2021).
     """
 
     def __init__(
@@ -99,6 +101,7 @@ class SAC(Agent):
         separate_critic_adam: bool = False,
         reward_scale: Positive = 1.0,
         model: ModelFactory | None = None,
+        cloning: Weight = 0.4,
     ) -> None:
         if spec.discrete:
             raise UserError("SAC needs continuous actions. For discrete ones, use @C51.")
@@ -121,6 +124,7 @@ class SAC(Agent):
         self._target_period, self._actor_period = target_period, actor_period
         self._next_action_from_target = next_action_from_target
         self._critic_input, self._separate_critic_adam = critic_input, separate_critic_adam
+        self._cloning = cloning if spec.offline else 0.0
         self._combine = tf.reduce_min if twins == "min" else tf.reduce_mean
 
     def noise(self, rng: np.random.Generator, count: int, frames: int | None) -> np.ndarray | None:
@@ -154,10 +158,11 @@ class SAC(Agent):
     def learn(self, batch: Batch, optimizers: Optimizers) -> None:
         super().learn(batch, optimizers)
         state, seed = self._embedding(batch), batch.seed("action")
+        taken = tf.concat([batch.action] * self._views, 0)
 
         def learn_actor() -> Scalars:
             with tf.GradientTape(persistent=True) as tape:
-                loss, entropy = self.actor_loss(state, seed)
+                loss, entropy = self.actor_loss(state, seed, taken)
                 temperature_loss = self.temperature_loss(entropy)
             optimizers["actor_adam"].minimize(tape, loss)
             optimizers["temperature_adam"].minimize(tape, temperature_loss)
@@ -193,11 +198,19 @@ class SAC(Agent):
         error = q - tf.stop_gradient(tf.concat([reward + bootstrap * value] * self._views, 0))
         return Loss(tf.reduce_sum(tf.square(error), 0)), q
 
-    def actor_loss(self, state: Embedding, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """The mean of α · log π - Q over fresh actions, and the policy's entropy."""
+    def actor_loss(
+        self, state: Embedding, seed: tf.Tensor, taken: tf.Tensor | None = None
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """The mean of α · log π - Q over fresh actions, and the policy's entropy.
+
+        Offline, the loss also holds those actions near the ones that were `taken`.
+        """
         action, log_density = self._sample(state.features, seed)
         q = self._combine(self.critic(self._for_critic(state), action), 0)
         loss = tf.reduce_mean(self.temperature.alpha * log_density - q)
+        if self._cloning:
+            size = tf.stop_gradient(tf.reduce_mean(tf.abs(q)))
+            loss += self._cloning * size * tf.reduce_mean(tf.square(action - taken))
         return loss, -tf.reduce_mean(log_density)
 
     def temperature_loss(self, entropy: tf.Tensor) -> tf.Tensor:

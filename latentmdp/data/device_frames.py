@@ -1,12 +1,35 @@
 """The replay's frames, copied to the learner's device so that an update can gather its batch."""
 
+import logging
+
 import keras
 import numpy as np
 import tensorflow as tf
 
+from latentmdp.agents.compiled import CompiledAgent
 from latentmdp.data.ring import Ring
+from latentmdp.data.sampling import Sampler
 
 _UPLOAD_BYTES = 256 * 2**20
+
+log = logging.getLogger(__name__)
+
+
+def move(ring: Ring, sampler: Sampler, agent: CompiledAgent, spare_bytes: int) -> bool:
+    """Has the agent gather the sampler's frames on its device, if they fit. Says if they do."""
+    size = f"{ring.column('pixels').nbytes / 1e9:.2g} GB"
+    try:
+        copy = DeviceFrames(ring, spare_bytes)
+    except tf.errors.ResourceExhaustedError:
+        return stay(f"the device has no room for {size} beside an update")
+    agent.stored_frames, sampler.read_pixels = copy.frames, copy.locate
+    log.info("The replay's frames take %s on the device.", size)
+    return True
+
+
+def stay(cause: str) -> bool:
+    log.warning("The replay stays on the host, which is slower, because %s.", cause)
+    return False
 
 
 class DeviceFrames:

@@ -8,24 +8,19 @@ from typing import Any
 import gin
 import gymnasium
 import numpy as np
-import tensorflow as tf
 
 from latentmdp import seeds
 from latentmdp.agents import Agent
 from latentmdp.agents.compiled import CompiledAgent
-from latentmdp.data.device_frames import DeviceFrames
+from latentmdp.data import device_frames
 from latentmdp.data.ring import Ring
 from latentmdp.data.rollout import Player
 from latentmdp.data.sampling import Draw, Sampler
-from latentmdp.data.source import DataSettings, Labelled, Saved, Source
+from latentmdp.data.source import DataSettings, Labelled, Saved, Source, draw_labelled
 from latentmdp.envs import slots
 from latentmdp.envs.pool import Pool
 from latentmdp.errors import UserError
 from latentmdp.spec import Needs, Window
-
-# Probes read this many states, and are scored on every fourth stretch of this many ticks.
-# Neighbouring steps are too alike for one of them to test a fit to the other.
-_PROBE_ROWS, _PROBE_STRETCH = 1024, 50
 
 log = logging.getLogger(__name__)
 
@@ -53,8 +48,13 @@ class OnlineReplay(Source):
         self._pool: Pool | None = None
 
     def prepare(
-        self, settings: DataSettings, env: gymnasium.Env, make_env: slots.EnvFactory, agent: Agent
+        self,
+        settings: DataSettings,
+        env: gymnasium.Env | None,
+        make_env: slots.EnvFactory | None,
+        agent: Agent,
     ) -> None:
+        assert env and make_env
         self._settings, self._env, self._make_env, self._agent = settings, env, make_env, agent
         spec, streams = agent.spec, settings.num_envs
         self._repeat: int = slots.attribute(env, "action_repeat", 1)
@@ -70,7 +70,7 @@ class OnlineReplay(Source):
             )
         if settings.draws > 1:
             raise UserError("train.draws must be 1: replay has one next state for each step.")
-        row = slots.run(env, slots.Reset(0))
+        row = slots.Slot(env, getattr(make_env, "reading", None)).blank_row()
         if settings.fresh_contexts and not (hasattr(env, "rerender") and spec.views > 1):
             raise UserError("train.fresh_contexts needs a ControlEnv with two views.")
         if settings.fresh_contexts and settings.prefetch:
@@ -81,7 +81,7 @@ class OnlineReplay(Source):
                 f"train.replay_capacity must be at least {least * streams} to hold a window from "
                 f"each environment, not {settings.replay_capacity}."
             )
-        self._has_pose = "pose" in row and np.asarray(row["pose"]).dtype.kind == "f"
+        self._has_pose = "pose" in row
         self._run_ticks = math.ceil(settings.num_frames / self._repeat / streams) + 1
         self._no_action = np.array(0) if spec.discrete else np.zeros(spec.actions, np.float32)
         example = self._tick([row] * streams, [self._no_action] * streams)
@@ -103,8 +103,8 @@ class OnlineReplay(Source):
         return min(self.ring.size, self._run_ticks) * self.ring.tick_bytes
 
     def open(self, agent: CompiledAgent, saved: Saved | None) -> None:
-        count = len(self._episodes)
-        self._pool = Pool([self._make_env] * count, self._settings.num_workers)
+        count, settings = len(self._episodes), self._settings
+        self._pool = Pool([self._make_env] * count, settings.num_workers, settings.worker_timeout)
         self._player = Player(self._pool, count, agent)
         # At worst, every other tick is a reset.
         self.ring.allocate(max(2 * self._run_ticks + 1, int(saved.state["ticks"]) if saved else 0))
@@ -115,22 +115,12 @@ class OnlineReplay(Source):
             self.ring.add(self._tick(list(first.values()), [self._no_action] * count))
 
     def move_to_device(self, agent: CompiledAgent, spare_bytes: int) -> bool:
-        size = f"{self.ring.column('pixels').nbytes / 1e9:.2g} GB"
         if self._settings.fresh_contexts:
-            cause = "train.fresh_contexts renders each batch there"
-        elif self._settings.prefetch:
+            return device_frames.stay("train.fresh_contexts renders each batch there")
+        if self._settings.prefetch:
             cause = "train.prefetch draws batches whose frames might be overwritten meanwhile"
-        else:
-            try:
-                copy = DeviceFrames(self.ring, spare_bytes)
-            except tf.errors.ResourceExhaustedError:
-                cause = f"the device has no room for {size} beside an update"
-            else:
-                agent.stored_frames, self._sampler.read_pixels = copy.frames, copy.locate
-                log.info("The replay's frames take %s on the device.", size)
-                return True
-        log.warning("The replay stays on the host, which is slower, because %s.", cause)
-        return False
+            return device_frames.stay(cause)
+        return device_frames.move(self.ring, self._sampler, agent, spare_bytes)
 
     def start_tick(self) -> None:
         rng = seeds.generator(self._settings.seed, "act", self.ring.stop)
@@ -169,13 +159,7 @@ class OnlineReplay(Source):
         return window
 
     def labelled(self, rng: np.random.Generator) -> Labelled | None:
-        if not self._has_pose:
-            return None
-        draw = self._sampler.draw(rng, _PROBE_ROWS, Needs())
-        window = self._sampler.read(draw, Needs())
-        pose = self.ring.read("pose", draw.tick, draw.stream).reshape(_PROBE_ROWS, -1)
-        held_out = draw.tick // _PROBE_STRETCH % 4 == 0
-        return Labelled(window, {"pose": pose, "reward": window.reward}, held_out)
+        return draw_labelled(self.ring, self._sampler, rng) if self._has_pose else None
 
     def state(self) -> dict[str, Any]:
         actions = {

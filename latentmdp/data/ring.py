@@ -26,6 +26,9 @@ class Ring:
             for name, value in self._example.items()
         }
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._example
+
     @property
     def start(self) -> int:
         """The oldest tick that is still held."""

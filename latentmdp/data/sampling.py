@@ -30,12 +30,26 @@ class Draw(NamedTuple):
 class Sampler:
     """Draws transitions uniformly, and reads the frames around them.
 
+    Args:
+        ring: It may still be filling.
+        spec: The experiment's shapes.
+        streams: How many the ring has.
+        episodes_per_block: Consecutive episodes that share their contexts.
+        within: The first tick to draw from and the one after the last, in a ring that is whole.
+
     Attributes:
         read_pixels: Maps (ticks, streams, views) to a window's `pixels`.
     """
 
-    def __init__(self, ring: Ring, spec: Spec, streams: int, episodes_per_block: int = 1) -> None:
-        self._ring, self._spec = ring, spec
+    def __init__(
+        self,
+        ring: Ring,
+        spec: Spec,
+        streams: int,
+        episodes_per_block: int = 1,
+        within: tuple[int, int] | None = None,
+    ) -> None:
+        self._ring, self._spec, self._within = ring, spec, within
         self._streams, self._episodes_per_block = streams, episodes_per_block
         self.read_pixels: PixelReader = functools.partial(ring.read, "pixels")
 
@@ -91,6 +105,8 @@ class Sampler:
 
     def _bounds(self, needs: Needs) -> tuple[int, int]:
         """The ticks whose windows touch neither overwritten nor unwritten rows."""
+        if self._within:
+            return self._within
         start = self._ring.start
         return (start + self._spec.frame_stack - 1 if start else 0), self._ring.stop - needs.steps
 

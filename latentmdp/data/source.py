@@ -9,8 +9,15 @@ import numpy as np
 from latentmdp.agents import Agent
 from latentmdp.agents.compiled import CompiledAgent
 from latentmdp.data.ring import Ring, Rows
+from latentmdp.data.sampling import Sampler
+from latentmdp.envs.interface import Interface
+from latentmdp.envs.observations import Reading
 from latentmdp.envs.slots import EnvFactory
 from latentmdp.spec import Needs, Window
+
+# Probes read this many states, and are scored on every fourth stretch of this many ticks.
+# Neighbouring steps are too alike for one of them to test a fit to the other.
+_PROBE_ROWS, _PROBE_STRETCH = 1024, 50
 
 
 class DataSettings(Protocol):
@@ -30,6 +37,7 @@ class DataSettings(Protocol):
     fresh_contexts: bool
     draws: int
     prefetch: int | None
+    worker_timeout: float
 
 
 class Saved(NamedTuple):
@@ -54,12 +62,24 @@ class Source:
 
     Attributes:
         ring: The replay that checkpoints must hold, if there is one.
+        offline: Whether its data is fixed. It then needs no environment, and has `describe`.
+        memory_use: What its memory is for, and the binding that lessens it.
     """
 
     ring: Ring | None = None
+    offline = False
+    memory_use = ("replay", "train.replay_capacity")
+
+    def describe(self, reading: Reading, of_env: Interface | None) -> Interface:
+        """The observations and actions of an offline source."""
+        raise NotImplementedError
 
     def prepare(
-        self, settings: DataSettings, env: gymnasium.Env, make_env: EnvFactory, agent: Agent
+        self,
+        settings: DataSettings,
+        env: gymnasium.Env | None,
+        make_env: EnvFactory | None,
+        agent: Agent,
     ) -> None:
         """Refuses a run that it cannot feed. It must be quick. `env` is a spare environment."""
         raise NotImplementedError
@@ -67,6 +87,9 @@ class Source:
     def memory_bytes(self) -> int:
         """What the stored data will take by the run's end."""
         return 0
+
+    def load(self) -> None:
+        """Reads what it needs from files. It runs before `open`, and before anything is written."""
 
     def open(self, agent: CompiledAgent, saved: Saved | None) -> None:
         """Starts afresh, or from a checkpoint."""
@@ -100,6 +123,10 @@ class Source:
         """A batch of `size` rows."""
         raise NotImplementedError
 
+    def sample_to_measure(self, rng: np.random.Generator, size: int, needs: Needs) -> Window:
+        """A batch for the figures of a logged line. It is of held-out data, if there is any."""
+        return self.sample(rng, size, needs)
+
     def labelled(self, rng: np.random.Generator) -> Labelled | None:
         """States to probe, if the source knows more of them than the agent sees."""
         return None
@@ -110,3 +137,13 @@ class Source:
 
     def close(self) -> None:
         """Ends its workers."""
+
+
+def draw_labelled(ring: Ring, sampler: Sampler, rng: np.random.Generator) -> Labelled:
+    """States of a ring with their rewards, and with their poses if it holds those."""
+    draw = sampler.draw(rng, _PROBE_ROWS, Needs())
+    window, labels = sampler.read(draw, Needs()), {}
+    if "pose" in ring:
+        labels["pose"] = ring.read("pose", draw.tick, draw.stream).reshape(_PROBE_ROWS, -1)
+    held_out = draw.tick // _PROBE_STRETCH % 4 == 0
+    return Labelled(window, labels | {"reward": window.reward}, held_out)

@@ -27,12 +27,16 @@ class UniformSamples(Source):
         self._ticks = 0
 
     def prepare(
-        self, settings: DataSettings, env: gymnasium.Env, make_env: EnvFactory, agent: Agent
+        self,
+        settings: DataSettings,
+        env: gymnasium.Env | None,
+        make_env: EnvFactory | None,
+        agent: Agent,
     ) -> None:
         if not isinstance(env, DonutWorld):
             raise UserError(
                 "UniformSamples, the data source of an agent that does not act, needs @DonutWorld, "
-                "whose states can be drawn at will."
+                "whose states can be drawn at will. For a fixed dataset, bind train.data."
             )
         if (
             settings.frame_stack > 1

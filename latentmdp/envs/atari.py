@@ -33,7 +33,7 @@ def find_game(name: str) -> str:
     raise UserError(f"Unknown AtariEnv.game {name!r}. {suggest(bare, games.values())}")
 
 
-@gin.configurable
+@gin.configurable(denylist=["render_mode"])
 class AtariEnv(gymnasium.Env[np.ndarray, int]):
     """Grey frames [size, size, 1], each the maximum of the last two of a step.
 
@@ -52,7 +52,10 @@ class AtariEnv(gymnasium.Env[np.ndarray, int]):
         vary_starts: Whether each episode starts the console's own random numbers afresh, as they
             differ from one episode to the next in Dopamine and Gymnasium. Without it, games that
             read them, such as Assault, begin alike every time.
+        render_mode: For `gymnasium.make`. `render` returns an RGB array whatever this is.
     """
+
+    metadata: dict[str, Any] = {"render_modes": ["rgb_array"]}  # noqa: RUF012
 
     def __init__(
         self,
@@ -65,9 +68,11 @@ class AtariEnv(gymnasium.Env[np.ndarray, int]):
         episode_frames: Size = 108_000,
         crop: tuple[Count, Count] = (0, 0),
         vary_starts: bool = False,
+        render_mode: str | None = None,
     ) -> None:
         self.name, self.action_repeat = find_game(game), action_repeat
-        self.metadata = {"render_fps": 60 / action_repeat}
+        self.metadata = self.metadata | {"render_fps": 60 / action_repeat}
+        self.render_mode, self.max_episode_steps = render_mode, -(-episode_frames // action_repeat)
         self._terminal_on_life_loss, self._clip_rewards = terminal_on_life_loss, clip_rewards
         self._episode_frames, self._vary_starts = episode_frames, vary_starts
         ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
@@ -118,6 +123,10 @@ class AtariEnv(gymnasium.Env[np.ndarray, int]):
         lost_life = self._terminal_on_life_loss and self.ale.lives() < lives
         info = {"score": score, "terminal": lost_life}
         return self._observe(), reward, over, out_of_time and not over, info
+
+    def render(self) -> Any:
+        """The whole screen in colour, as uint8 [210, 160, 3]."""
+        return self.ale.getScreenRGB()
 
     def _observe(self) -> np.ndarray:
         screen = np.maximum(*self._screens[:, self._kept])

@@ -51,7 +51,7 @@ def _centers(size: int) -> np.ndarray:
     return (np.arange(size) % TRACK_PIXELS + 0.5) * _UNIT - OUTER
 
 
-@gin.configurable
+@gin.configurable(denylist=["render_mode"])
 class DonutWorld(gymnasium.Env[np.ndarray, np.ndarray]):
     """One track, or four identical ones. The action is a direction; its length does not matter.
 
@@ -60,7 +60,10 @@ class DonutWorld(gymnasium.Env[np.ndarray, np.ndarray]):
         noise: The standard deviation of a Gaussian step added to each move.
         subtract_background: Leaves only the agent's pixel in an observation.
         episode_frames: The time limit.
+        render_mode: For `gymnasium.make`. `render` returns an RGB array whatever this is.
     """
+
+    metadata: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 30}  # noqa: RUF012
 
     def __init__(
         self,
@@ -68,8 +71,10 @@ class DonutWorld(gymnasium.Env[np.ndarray, np.ndarray]):
         noise: Weight = 0.0,
         subtract_background: bool = False,
         episode_frames: Size = 1000,
+        render_mode: str | None = None,
     ) -> None:
         self.tracks, self.noise, self._episode_frames = int(tracks), noise, episode_frames
+        self.render_mode, self.max_episode_steps = render_mode, episode_frames
         self.name = "DonutWorld" + ", four tracks" * (tracks == 4)
         self.size = TRACK_PIXELS * (2 if tracks == 4 else 1)
         scenery = background(self.size).ravel()
@@ -116,3 +121,8 @@ class DonutWorld(gymnasium.Env[np.ndarray, np.ndarray]):
         self._state, self._frame = self._state._replace(position=position), self._frame + 1
         over = self._frame >= self._episode_frames
         return self.observe(self._state)[0], float(reward[0]), False, over, {}
+
+    def render(self) -> Any:
+        """The agent on its background, as uint8 [size, size, 3]."""
+        grey = self.observe(self._state)[0] + self._removed.reshape(self.size, self.size, 1)
+        return grey.repeat(3, -1)

@@ -1,6 +1,7 @@
 """Steps several environments, here or in worker processes, with the same results either way."""
 
 import contextlib
+import math
 import multiprocessing.connection
 import os
 import signal
@@ -12,22 +13,30 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from latentmdp import stops
 from latentmdp.envs import slots
-from latentmdp.errors import RunError
+from latentmdp.envs.recipe import Recipe
+from latentmdp.errors import RunError, UserError
 
-Commands = Mapping[int, slots.Reset | np.ndarray]
+Commands = Mapping[int, slots.Command]
 
 
 class Pool:
-    """Numbered environments. Workers run between `send` and `receive`, beside the learner."""
+    """Numbered environments. Workers run between `send` and `receive`, beside the learner.
 
-    def __init__(self, factories: Sequence[slots.EnvFactory], workers: int) -> None:
+    Args:
+        factories: One for each environment. A `Recipe` also says how to read its observations.
+        workers: How many processes share them. With 0 they run in this one.
+        timeout: The seconds after which a worker that has not answered counts as hung.
+    """
+
+    def __init__(
+        self, factories: Sequence[slots.EnvFactory], workers: int, timeout: float = math.inf
+    ) -> None:
         numbered = list(enumerate(factories))
         shares = [dict(numbered[index::workers]) for index in range(min(workers, len(numbered)))]
-        self._hosts: list[_Local | _Worker] = [*map(_Worker, shares)] or [_Local(dict(numbered))]
+        self._hosts: list[_Local | _Worker] = [_Worker(share, timeout) for share in shares]
+        self._hosts = self._hosts or [_Local(dict(numbered))]
 
     def send(self, commands: Commands) -> None:
         for offset, host in enumerate(self._hosts):
@@ -37,6 +46,12 @@ class Pool:
         with stops.waiting_for_environment():
             rows = {index: row for host in self._hosts for index, row in host.receive().items()}
         return dict(sorted(rows.items()))
+
+    def slot(self, index: int) -> slots.Slot:
+        """One of the environments of a pool that has no workers."""
+        (host,) = self._hosts
+        assert isinstance(host, _Local)
+        return host.slots[index]
 
     def run(self, commands: Commands) -> dict[int, slots.Row]:
         self.send(commands)
@@ -49,27 +64,30 @@ class Pool:
 
 class _Local:
     def __init__(self, factories: Mapping[int, slots.EnvFactory]) -> None:
-        self._envs = {}
+        self.slots = {}
         for index, factory in factories.items():
             with stops.waiting_for_environment():
-                self._envs[index] = factory()
+                self.slots[index] = slots.Slot(factory(), getattr(factory, "reading", None))
 
     def send(self, commands: Commands) -> None:
         self._commands = commands
 
     def receive(self) -> dict[int, slots.Row]:
-        return {i: slots.run(self._envs[i], command) for i, command in self._commands.items()}
+        return {i: self.slots[i].run(command) for i, command in self._commands.items()}
 
     def close(self) -> None:
-        for env in self._envs.values():
-            env.close()
+        for slot in self.slots.values():
+            slot.env.close()
 
 
 class _Worker:
     """A fresh interpreter: it inherits no TensorFlow state, GL context or lock, and unlike
     `multiprocessing`'s it does not run the user's script again."""
 
-    def __init__(self, factories: Mapping[int, slots.EnvFactory]) -> None:
+    def __init__(self, factories: Mapping[int, slots.EnvFactory], timeout: float) -> None:
+        first = next(iter(factories.values()))
+        name = first.factory.name if isinstance(first, Recipe) else "its environment"
+        self._timeout, self._title = timeout, f"{name} (number {', '.join(map(str, factories))})"
         self._connection, theirs = multiprocessing.connection.Pipe()
         path = os.pathsep.join([*sys.path, str(Path(__file__).parents[2])])
         with theirs, stops.deferring_signals():
@@ -88,14 +106,28 @@ class _Worker:
 
     def receive(self) -> dict[int, slots.Row]:
         try:
+            self._await_reply()
             reply = self._connection.recv()
         except (EOFError, OSError):
             code = self._process.wait()
             cause = f"signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"status {code}"
             raise RunError(f"An environment worker died with {cause}.") from None
+        if isinstance(reply, UserError):
+            raise reply
         if isinstance(reply, str):
             raise RunError(f"An environment worker failed:\n{reply}")
         return reply
+
+    def _await_reply(self) -> None:
+        """Time is counted in short waits, so that a job which was suspended is not called hung."""
+        waited, pause = 0.0, min(self._timeout, 1)
+        while not self._connection.poll(pause):
+            if (waited := waited + pause) >= self._timeout:
+                raise RunError(
+                    f"The worker of {self._title}, process {self._process.pid}, hangs: it has not "
+                    f"answered for {self._timeout:g} seconds. The same command resumes from the "
+                    "last checkpoint. If it is only slow, raise train.worker_timeout."
+                )
 
     def close(self) -> None:
         self._process.kill()
@@ -119,9 +151,10 @@ def _serve(connection: multiprocessing.connection.Connection) -> None:
         while True:
             host.send(connection.recv())
             connection.send(host.receive())
-    except Exception:
+    except Exception as error:
+        mistake = isinstance(error, UserError)
         with contextlib.suppress(OSError):  # The parent may be gone.
-            connection.send(traceback.format_exc())
+            connection.send(UserError(str(error)) if mistake else traceback.format_exc())
 
 
 if __name__ == "__main__":

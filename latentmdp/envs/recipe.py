@@ -1,27 +1,71 @@
 """An environment as a run's settings describe it, in a form that can be sent to a worker."""
 
 import dataclasses
-from typing import Any
+import functools
+import pickle
+from collections.abc import Callable, Mapping
+from typing import Any, Self
 
+import cloudpickle
 import gymnasium
 
 from latentmdp.config import Factory
+from latentmdp.envs import graphics
+from latentmdp.envs.observations import Reading
+from latentmdp.envs.slots import OLD_GYM
+from latentmdp.errors import UserError
 
 
 @dataclasses.dataclass(frozen=True)
 class Recipe:
-    """Calling it makes the environment, with any arguments changed."""
+    """Calling it makes the environment, with any arguments changed.
+
+    Attributes:
+        factory: Makes it.
+        reading: How its observations are read.
+        changes: Arguments that override its bindings.
+        registered: The id of its entry in Gymnasium's registry, if it was made from one.
+    """
 
     factory: Factory
+    reading: Reading
+    changes: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    registered: str | None = None
 
     def __call__(self, **changes: Any) -> gymnasium.Env:
-        env = self.factory(**changes)
+        env = self.factory(**{**self.changes, **changes})
+        self._check_kind(env)
+        if graphics.has_renderer(env):
+            for name in ("reset", "step", "render"):
+                _precede(env, name, graphics.enter_context)
+            _precede(env, "close", graphics.free_buffers)
         if not self.factory.is_shipped():
             # A user's environment may call configurables as it plays, wherever that happens.
             for name in ("reset", "step"):
-                if method := getattr(env, name, None):
-                    setattr(env, name, _WithBindings(self.factory, method))
+                setattr(env, name, _WithBindings(self.factory, getattr(env, name)))
         return env
+
+    def changed(self, **changes: Any) -> Self:
+        return dataclasses.replace(self, changes={**self.changes, **changes})
+
+    def like(self, env: gymnasium.Env) -> Self:
+        """Notes the id that `env` was made from, which a worker's registry may lack."""
+        return dataclasses.replace(self, registered=getattr(env.unwrapped.spec, "id", None))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        entry = cloudpickle.dumps(gymnasium.registry.get(self.registered or ""))
+        return _rebuild, (self.factory, self.reading, self.changes, self.registered, entry)
+
+    def _check_kind(self, env: object) -> None:
+        made = f"train.env = @{self.factory.name} makes a {type(env).__name__}"
+        if isinstance(env, gymnasium.vector.VectorEnv):
+            raise UserError(f"{made}, which is several environments. Make one; see train.num_envs.")
+        if not isinstance(env, gymnasium.Env):
+            old = any(kind.__module__.startswith("gym.") for kind in type(env).__mro__)
+            raise UserError(f"{made}, which is not a gymnasium.Env. {OLD_GYM * old}".strip())
+        for name in ("observation_space", "action_space"):
+            if not isinstance(getattr(env, name, None), gymnasium.Space):
+                raise UserError(f"{made}, whose {name} is not one of gymnasium.spaces.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,3 +75,22 @@ class _WithBindings:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.factory.maker.call(self.method, *args, **kwargs)
+
+
+def _precede(env: gymnasium.Env, name: str, first: Callable[[gymnasium.Env], object]) -> None:
+    method = getattr(env, name)
+
+    @functools.wraps(method)
+    def both(*args: Any, **kwargs: Any) -> Any:
+        first(env)
+        return method(*args, **kwargs)
+
+    setattr(env, name, both)
+
+
+def _rebuild(
+    factory: Factory, reading: Reading, changes: Mapping[str, Any], name: str | None, entry: bytes
+) -> Recipe:
+    if name not in gymnasium.registry and (spec := pickle.loads(entry)):
+        gymnasium.registry.setdefault(spec.id, spec)
+    return Recipe(factory, reading, changes, name)

@@ -4,9 +4,10 @@ from typing import Annotated, Any
 
 import gin
 import gymnasium
+import numpy as np
 from gymnasium import wrappers
 
-from latentmdp.envs import slots
+from latentmdp.envs.observations import leaves, stack_size
 from latentmdp.errors import UserError
 from latentmdp.ranges import Range, Size
 
@@ -37,22 +38,33 @@ class GymEnv(gymnasium.Wrapper):
             if from_render:
                 env = wrappers.AddRenderObservation(env)
         except (gymnasium.error.Error, ImportError, TypeError) as error:
-            raise UserError(f"Cannot make GymEnv.id {id!r}: {error}") from None
-        if image_size:
-            slots.describe(env, 1)
-            if isinstance(env.observation_space, gymnasium.spaces.Dict):
-                raise UserError("GymEnv.image_size cannot resize an observation that is a dict.")
+            advice = ""
+            if isinstance(error, gymnasium.error.UnregisteredEnv) and ":" not in id:
+                advice = f" If a package registers it, name that too, as in 'my_package:{id}'."
+            raise UserError(f"Cannot make GymEnv.id {id!r}: {error}{advice}") from None
+        space = env.observation_space
+        shape = (*space.shape, 1) if space.dtype == np.uint8 and space.shape else ()
+        plain = len(shape) in (3, 4) and shape[0] > 4 >= shape[2] and not stack_size(env)
+        if image_size and plain:
             env = wrappers.ResizeObservation(env, (image_size, image_size))
+        elif image_size:
+            if all(len(part.shape or ()) < 2 for _, part in leaves(space)):
+                raise UserError(
+                    f"GymEnv.image_size is set, but {id} has no image to resize: it observes "
+                    f"{space}. To learn from what it renders, set GymEnv.from_render = True."
+                )
+            self.resize_to = image_size  # Its images are resized as they are read.
         super().__init__(env)
         self.name, self.action_repeat = id, action_repeat
-        self.metadata = {"render_fps": (env.metadata.get("render_fps") or 30) / action_repeat}
+        fps = (env.metadata.get("render_fps") or 30) / action_repeat
+        self.metadata = env.metadata | {"render_fps": fps}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        total = 0.0
+        total: Any = 0.0
         for _ in range(self.action_repeat):
             observation, reward, terminated, truncated, _ = self.env.step(action)
-            total += float(reward)
+            total += np.asarray(reward, float)
             if terminated or truncated:
                 break
         # Its info is dropped: a `score` there need not mean what it does to the loop.
-        return observation, total, terminated, truncated, {}
+        return observation, total[()], terminated, truncated, {}

@@ -1,9 +1,7 @@
-"""Turns any supported Gymnasium environment into rows of one shape.
+"""Steps one environment, checks what it returns, and turns that into rows of one shape."""
 
-Agents number discrete actions from 0 and keep continuous ones in [-1, 1]. They are mapped to the
-environment's own here.
-"""
-
+import logging
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -11,11 +9,21 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from latentmdp.errors import UserError
-from latentmdp.spec import Spec
+from latentmdp.envs.actions import Actions
+from latentmdp.envs.interface import Interface
+from latentmdp.envs.layout import Image, Part, Row, Vector
+from latentmdp.envs.observations import Observations, Reading, leaves
+from latentmdp.errors import EnvError
 
 EnvFactory = Callable[[], gymnasium.Env]
-Row = dict[str, np.ndarray]
+_SLACK = 0.01  # Of a declared range, by which rounding may take a value beyond it.
+OLD_GYM = (
+    "That is the old Gym interface. In Gymnasium's, reset(seed=, options=) returns (observation, "
+    "info) and step returns (observation, reward, terminated, truncated, info). Change the "
+    "environment, or wrap it with shimmy.GymV21CompatibilityV0(env=...)."
+)
+
+log = logging.getLogger(__name__)
 
 
 class Reset(NamedTuple):
@@ -25,98 +33,169 @@ class Reset(NamedTuple):
     options: dict[str, Any] | None = None
 
 
+class Trial:
+    """The command to take a reset and a step, so that a fault shows before anything is written."""
+
+
+Command = Reset | Trial | np.ndarray
+
+
 def attribute(env: gymnasium.Env, name: str, default: Any) -> Any:
     """An optional attribute of the environment or of one of its wrappers."""
     return env.get_wrapper_attr(name) if env.has_wrapper_attr(name) else default
 
 
-def describe(env: gymnasium.Env, frame_stack: int) -> Spec:
-    """The environment's shapes, or a `UserError` that says why it cannot be used."""
-    space = env.observation_space
-    parts = dict(space) if isinstance(space, spaces.Dict) else {"pixels": space}
-    pixels, context = parts.get("pixels"), parts.get("context")
-    ranks = (2, 3, 4) if isinstance(space, spaces.Dict) else (2, 3)
-    if not (
-        isinstance(pixels, spaces.Box) and pixels.dtype == np.uint8 and len(pixels.shape) in ranks
-    ):
-        raise UserError(
-            "Observations must be uint8 [height, width, channels], or a dict with such `pixels` "
-            f"and optionally a `context`. They are {space}. To learn from what a registered "
-            "environment renders, use @GymEnv with GymEnv.from_render = True."
-        )
-    views, *frame = _as_views(np.empty(pixels.shape, np.uint8)).shape
-    if frame[0] <= 4 < frame[2]:
-        raise UserError(
-            f"Observations of shape {pixels.shape} look channels-first or already stacked. Give "
-            "single frames as [height, width, channels]; train.frame_stack stacks them."
-        )
-    if context is not None and not (
-        isinstance(context, spaces.Box) and (context.shape[:-1] or (1,)) == (views,)
-    ):
-        raise UserError(f"`context` must be a Box with a vector for each view, not {context}.")
-    return Spec(
-        frame_shape=tuple(frame),
-        frame_stack=frame_stack,
-        views=views,
-        context_size=0 if context is None else int(np.prod(context.shape[-1:])),
-        actions=_count_actions(env.action_space),
-        discrete=isinstance(env.action_space, spaces.Discrete),
-    )
+def title(env: gymnasium.Env) -> str:
+    return attribute(env, "name", type(env.unwrapped).__name__)
 
 
-def action_map(space: spaces.Space) -> tuple[np.ndarray, np.ndarray]:
-    """(scale, offset), in the space's shape: its action is offset + scale · the agent's."""
-    if isinstance(space, spaces.Discrete):
-        return np.array(1), np.array(space.start)
-    assert isinstance(space, spaces.Box)
-    return (space.high - space.low) / 2, (space.high + space.low) / 2
+def describe(env: gymnasium.Env, reading: Reading) -> Interface:
+    """Or a `UserError` that says why the environment cannot be used."""
+    return Interface(title(env), reading.of_env(env), Actions.of(env.action_space))
 
 
-def observe(observation: Any) -> Row:
-    """`pixels` [views, height, width, channels] and `context` [views, size], with other keys."""
-    row = dict(observation) if isinstance(observation, dict) else {"pixels": observation}
-    row["pixels"] = pixels = _as_views(np.asarray(row["pixels"]))
-    row["context"] = np.asarray(row.get("context", ()), np.float32).reshape(len(pixels), -1)
-    return row
+class Slot:
+    """An environment under watch. Whatever it does wrong raises an `EnvError` with the step.
 
-
-def run(env: gymnasium.Env, command: Reset | np.ndarray) -> Row:
-    """Resets or steps an environment.
-
-    The row's `reward` is for learning and its `score` for reporting. They differ where the
-    environment puts a `score` in its info, as Atari does. `terminal` stops the bootstrap and
-    `last` ends the episode; an info's `terminal` sets the first without the second.
+    Attributes:
+        layout: How its observations are read.
+        actions: Its action space.
+        observation: Its latest, as it gave it.
     """
-    if isinstance(command, Reset):
-        observation, info = env.reset(seed=command.seed, options=command.options)
-        reward, terminated, truncated = 0.0, False, False
-    else:
-        action = _own_action(env.action_space, command)
-        observation, reward, terminated, truncated, info = env.step(action)  # type: ignore[assignment]
-    return observe(observation) | {
-        "reward": np.array(reward, np.float32),
-        "score": np.array(info.get("score", reward), np.float64),
-        "terminal": np.array(terminated or info.get("terminal", False)),
-        "last": np.array(terminated or truncated),
-    }
 
+    def __init__(self, env: gymnasium.Env, reading: Reading | None = None) -> None:
+        self.env, self._reading = env, reading or Reading(Observations())
+        self.layout, self.actions = self._reading.of_env(env), Actions.of(env.action_space)
+        self._spaces = dict(leaves(env.observation_space))
+        self._step, self._warned = 0, set[Part]()
 
-def _as_views(pixels: np.ndarray) -> np.ndarray:
-    pixels = pixels[..., None] if pixels.ndim == 2 else pixels
-    return pixels[None] if pixels.ndim == 3 else pixels
+    def run(self, command: Command) -> Row:
+        """Resets or steps the environment.
 
+        The row's `reward` is for learning and its `score` for reporting. They differ where the
+        environment puts a `score` in its info, as Atari does. `terminal` stops the bootstrap and
+        `last` ends the episode; an info's `terminal` sets the first without the second.
+        """
+        if isinstance(command, Trial):
+            return self._try_out()
+        if isinstance(command, Reset):
+            self._step = 0
+            self.observation, info = self._call(2, "reset", **command._asdict())
+            reward, terminated, truncated = 0.0, False, False
+        else:
+            self._step += 1
+            results = self._call(5, "step", self.actions.own(command))
+            self.observation, reward, terminated, truncated, info = results
+        if not isinstance(info, dict):
+            raise self._fault(f"returned a {type(info).__name__} as its info, not a dict")
+        values = {part: self._checked(part)[None] for part in self.layout.parts}
+        reward = self._number("a reward", reward)
+        ended, cut = self._number("terminated", terminated), self._number("truncated", truncated)
+        score = self._number("info['score']", info.get("score", reward))
+        return self._row(values, reward, score, ended or info.get("terminal", False), ended or cut)
 
-def _count_actions(space: spaces.Space) -> int:
-    if isinstance(space, spaces.Discrete):
-        return int(space.n)
-    if isinstance(space, spaces.Box) and space.low.dtype.kind == "f" and space.is_bounded():
-        return space.low.size
-    raise UserError(
-        f"Actions must be Discrete, or a Box of floats with finite bounds, not {space}."
-    )
+    def blank_row(self) -> Row:
+        """A row of the shapes and types that `run` gives. The environment is not called."""
+        blank = {part: np.zeros((1, *part.shape), part.dtype) for part in self.layout.parts}
+        return self._row(blank, 0.0, 0.0, False, False)
 
+    def _try_out(self) -> Row:
+        self.run(Reset(0))
+        row = self.run(np.array(0) if self.actions.discrete else np.zeros(self.actions.count, "f"))
+        for image in self.layout.images:
+            values = image.find(self.observation)
+            if values.dtype.kind == "f" and 0 < np.ptp(values) <= (image.high - image.low) / 128:
+                log.warning(
+                    "Warning: `%s` is declared from %g to %g, but its first values lie from %g to "
+                    "%g, so they all look alike. If that is their range, set Observations.ranges.",
+                    *(image.name, image.low, image.high, values.min(), values.max()),
+                )
+        return row
 
-def _own_action(space: spaces.Space, action: np.ndarray) -> Any:
-    scale, offset = action_map(space)
-    own = offset + scale * np.reshape(action, scale.shape)
-    return np.clip(own, space.low, space.high) if isinstance(space, spaces.Box) else int(own)
+    def _row(
+        self, values: dict[Part, np.ndarray], reward: float, score: float, terminal: Any, last: Any
+    ) -> Row:
+        return {name: steps[0] for name, steps in self.layout.read_steps(values).items()} | {
+            "reward": np.array(reward, np.float32),
+            "score": np.array(score),
+            "terminal": np.array(bool(terminal)),
+            "last": np.array(bool(last)),
+        }
+
+    def _call(self, count: int, method: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        try:
+            results = getattr(self.env, method)(*args, **kwargs)
+        except (TypeError, ValueError) as error:  # The second sign comes from a wrapper.
+            signs = ("reset() got an unexpected keyword argument", "(expected 5, got 4)")
+            if not any(sign in str(error) for sign in signs):
+                raise
+            raise self._fault(f"failed with '{error}'", OLD_GYM) from None
+        given = len(results) if isinstance(results, tuple | list) else 1
+        if given != count:
+            fault = f"returned {given} value{'s' * (given != 1)} from {method}, not {count}"
+            raise self._fault(fault, OLD_GYM if given == count - 1 else "")
+        return results
+
+    def _number(self, what: str, value: Any) -> float:
+        array = np.asarray(value)
+        if array.size != 1 or array.dtype.kind not in "biuf":
+            raise self._fault(f"returned {what} of {value!r}, which is not one number")
+        if not math.fabs(number := array.item()) <= np.finfo(np.float32).max.item():
+            raise self._fault(f"returned {what} of {number}")
+        return float(number)
+
+    def _checked(self, part: Part) -> np.ndarray:
+        name = f"`{part.name}`"
+        try:
+            values = part.find(self.observation)
+        except (LookupError, TypeError, ValueError):
+            raise self._fault(f"returned no array {name}, though its space declares one") from None
+        try:
+            values = part.shaped(values)
+        except ValueError as error:
+            raise self._fault(f"returned {error}") from None
+        if values.dtype.kind not in ("biuf" if np.dtype(part.dtype).kind == "f" else "biu"):
+            raise self._fault(
+                f"returned {name} as {values.dtype}, but declares {part.dtype}",
+                "Make its observation_space say what it returns.",
+            )
+        if values.dtype.kind == "f" and not np.isfinite(values).all():
+            raise self._fault(f"returned {name} with a value of {values[~np.isfinite(values)][0]}")
+        if isinstance(part, Image):
+            self._check_image(part, values)
+        elif isinstance(part, Vector) and part not in self._warned:
+            self._check_vector(part, values)
+        return values
+
+    def _check_image(self, image: Image, values: np.ndarray) -> None:
+        given = self._reading.given
+        if not given or image.name in (given.ranges or {}):  # Then the user asks for clipping.
+            return
+        if values.dtype == np.uint8 and image.low <= 0 and image.high >= 255:
+            return
+        low, high, slack = values.min(), values.max(), _SLACK * (image.high - image.low)
+        if low < image.low - slack or high > image.high + slack:
+            raise self._fault(
+                f"returned `{image.name}` with values from {low:g} to {high:g}, but declares "
+                f"{image.low:g} to {image.high:g}",
+                "Mend its observation_space, or set Observations.ranges.",
+            )
+
+    def _check_vector(self, vector: Vector, values: np.ndarray) -> None:
+        space, flat = self._spaces[vector.key], values.ravel()
+        if vector.choices:
+            first, count = np.transpose(vector.choices)
+            if ((flat < first) | (flat >= first + count)).any():
+                raise self._fault(f"returned `{vector.name}` = {values}, which is not in {space}")
+        elif isinstance(space, spaces.Box):
+            beyond = np.maximum(space.low - values.astype(float), values - space.high.astype(float))
+            # Many simulators overshoot their bounds, and the numbers are still of use.
+            if (beyond > _SLACK * np.abs(values)).any():
+                self._warned.add(vector)
+                worst = flat[beyond.argmax()]
+                fault = f"returned {worst:g} in `{vector.name}`, outside its declared bounds"
+                log.warning("Warning: %s", self._fault(fault, "The value is used as it is."))
+
+    def _fault(self, what: str, remedy: str = "") -> EnvError:
+        when = f"At step {self._step} of an episode" if self._step else "At a reset"
+        return EnvError(f"{when}, the environment {title(self.env)} {what}. {remedy}".strip())

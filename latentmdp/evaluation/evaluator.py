@@ -24,6 +24,10 @@ class Evaluator:
 
     runs_at_start = False
 
+    @property
+    def has_scores(self) -> bool:
+        return type(self) is not Evaluator
+
     def run(
         self, agent: CompiledAgent, frames: int, episodes: int, cancelled: Callable[[], bool]
     ) -> Scores | None:

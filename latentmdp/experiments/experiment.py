@@ -3,10 +3,11 @@
 import contextlib
 import dataclasses
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Self
 
+import gymnasium
 import keras
 
 from latentmdp import config, seeds
@@ -18,16 +19,17 @@ from latentmdp.donut.probes import Probes
 from latentmdp.donut.samples import UniformSamples
 from latentmdp.envs import slots
 from latentmdp.envs.donut import DonutWorld
+from latentmdp.envs.interface import Interface
+from latentmdp.envs.observations import Reading
+from latentmdp.envs.pool import Pool
 from latentmdp.envs.recipe import Recipe
 from latentmdp.errors import RunError, UserError
 from latentmdp.evaluation.evaluator import Evaluator
 from latentmdp.evaluation.returns import Returns
 from latentmdp.experiments import shipped  # noqa: F401  # It registers our classes.
 from latentmdp.experiments.settings import Settings
-from latentmdp.hardware import (
-    machine,  # It registers our classes.
-    weight_limit,  # It registers our classes.
-)
+from latentmdp.hardware import machine, weight_limit
+from latentmdp.networks.parts import Part
 from latentmdp.storage.checkpoints import Checkpoint
 from latentmdp.storage.migrations import migrate
 
@@ -41,7 +43,17 @@ class Experiment:
     Use it in a `with` statement, which closes it afterwards. Meanwhile any configurable that a
     user's code calls gets this experiment's bindings.
 
+    Args:
+        given: The settings.
+        set_threads: A process can set its threads only once, so one that opens many runs does not.
+        first_format: Whether it is for a run folder of format 1, which reads observations its way.
+        stored: A checkpoint's record of its data, so that a run opens without its dataset.
+
     Attributes:
+        env: A spare environment, if the run has one.
+        make_env: Makes more.
+        interface: That of the data which it learns from.
+        played: That of its environment, or without one that of its data.
         config: What was given.
         maker: Knows which of those bindings have been used.
         settings: The `train.*` bindings.
@@ -51,17 +63,29 @@ class Experiment:
         evaluator: What scores it.
     """
 
-    def __init__(self, given: config.Config, set_threads: bool = True) -> None:
-        """A process can set its threads only once, so one that opens many runs does not."""
+    def __init__(
+        self,
+        given: config.Config,
+        set_threads: bool = True,
+        first_format: bool = False,
+        stored: Interface | None = None,
+    ) -> None:
+        self.env: gymnasium.Env | None = None
+        self.make_env: Recipe | None = None
         self.config, self.maker = given, config.Maker(given)
         self.import_folders = given.names.folders
         with _seeding, self.maker.active(), weight_limit.enforced(machine.free_memory()):
-            self._construct(set_threads)
+            self._construct(set_threads, first_format, stored)
 
     @classmethod
-    def read(cls, gin_files: Sequence[str | Path], bindings: Sequence[str] = ()) -> Self:
+    def read(
+        cls,
+        gin_files: Sequence[str | Path],
+        bindings: Sequence[str] = (),
+        first_format: bool = False,
+    ) -> Self:
         """The experiment of these files and further bindings."""
-        return cls(config.read(gin_files, bindings))
+        return cls(config.read(gin_files, bindings), first_format=first_format)
 
     def __enter__(self) -> Self:
         self._exits = contextlib.ExitStack()
@@ -72,38 +96,96 @@ class Experiment:
     def __exit__(self, *_: object) -> None:
         self._exits.close()
 
-    def _construct(self, set_threads: bool) -> None:
+    def _construct(self, set_threads: bool, first_format: bool, stored: Interface | None) -> None:
         settings: Settings = self.maker.make("train")
         self.settings = settings
         self.device, self._on_gpu = machine.choose_device(settings.threads if set_threads else 0)
         # Layers take their names and their initialisers' seeds from Keras's global state.
         keras.backend.clear_session(free_memory=False)
         keras.utils.set_random_seed(seeds.derive(settings.seed, "layers"))
-        self.make_env = Recipe(config.Factory(self.maker, self.config["train.env"].name))
-        if settings.num_workers and (names := self.make_env.factory.from_script()):
-            raise UserError(
-                f"Workers cannot import {names[0]} from the running script. Move it into a "
-                "module, or set train.num_workers = 0."
+        given = self.maker.make("Observations")
+        self._reading = Reading(None if first_format else given)
+        offline = bool(settings.data and settings.data.offline)
+        of_env = self._make_spare_env() if settings.env else None
+        if offline and settings.data:
+            self.interface = stored or settings.data.describe(Reading(given), of_env)
+        elif of_env:
+            self.interface = of_env
+        else:
+            raise UserError("train.env is not set. Bind it, or include a config that does.")
+        spec = self.interface.spec(settings.frame_stack)
+        self.agent = settings.agent(
+            dataclasses.replace(spec, draws=settings.draws, offline=offline)
+        )
+        if offline and of_env:
+            self._check_env_fits_data(of_env)
+        self.played = of_env if self.env and of_env else self.interface
+        self.title = self.played.title
+        self.fps: float = (self.env.metadata.get("render_fps") if self.env else None) or 30
+        if self.env and (check := getattr(self.agent.model.encoder, "check", None)):
+            check(
+                slots.Slot(self.env, self._reading).run(slots.Reset(0))["pixels"], spec.frame_stack
             )
-        self.env = self.make_env()
-        self.title: str = slots.attribute(self.env, "name", type(self.env.unwrapped).__name__)
-        self.fps: float = self.env.metadata.get("render_fps") or 30
-        spec = slots.describe(self.env, settings.frame_stack)
-        self.agent = settings.agent(dataclasses.replace(spec, draws=settings.draws))
-        if check := getattr(self.agent.model.encoder, "check", None):
-            check(slots.run(self.env, slots.Reset(0))["pixels"], spec.frame_stack)
         self.source = settings.data or (OnlineReplay() if self.agent.acts else UniformSamples())
         self.source.prepare(settings, self.env, self.make_env, self.agent)
         self.evaluator = self._choose_evaluator()
         self._on_device = False
 
+    def _make_spare_env(self) -> Interface:
+        recipe = Recipe(config.Factory(self.maker, self.config["train.env"].name), self._reading)
+        if self.settings.num_workers and (names := recipe.factory.from_script()):
+            raise UserError(
+                f"Workers cannot import {names[0]} from the running script. Move it into a "
+                "module, or set train.num_workers = 0."
+            )
+        self.env = env = recipe()
+        self.make_env = recipe.like(env)
+        return slots.describe(env, self._reading)
+
+    def _check_env_fits_data(self, of_env: Interface) -> None:
+        """An environment that does not fit is let go, unless the run is to be evaluated in it."""
+        if not (differences := self.interface.differences(of_env)):
+            return
+        if self.agent.acts and self.settings.eval_episodes:
+            data, env = (", ".join(side) for side in zip(*differences, strict=True))
+            raise UserError(
+                f"The dataset has {data}, but {of_env.title} has {env}. Change the environment's "
+                "bindings to match, or set train.env = None to train without evaluation."
+            )
+        assert self.env
+        self.env.close()
+        self.env = self.make_env = None
+
     def _choose_evaluator(self) -> Evaluator:
-        seed = self.settings.seed
-        if self.agent.acts:
-            return Returns(self.env, self.make_env, seed, self.settings.num_workers)
+        if self.agent.acts and self.env and self.make_env:
+            return Returns(self.env, self.make_env, self.settings)
         if isinstance(self.env, DonutWorld):
-            return Probes(self.env, self.agent, seed)
+            return Probes(self.env, self.agent, self.settings.seed)
         return Evaluator()
+
+    @contextlib.contextmanager
+    def trying_out(self, here: bool = False) -> Iterator[None]:
+        """Refuses an environment whose first reset or step is not as it declares.
+
+        Unless `here`, a run with workers tries it in one, which goes on beside this block.
+        """
+        if not (self.env and self.make_env):
+            yield
+        elif here or not self.settings.num_workers:
+            with self.maker.active():
+                slots.Slot(self.env, self._reading).run(slots.Trial())
+            yield
+        else:
+            pool = Pool([self.make_env], 1, self.settings.worker_timeout)
+            with contextlib.closing(pool):
+                pool.send({0: slots.Trial()})
+                yield
+                pool.receive()
+
+    def reused_parts(self) -> dict[str, Part]:
+        """The parts of the world model that `train.init_from` starts, by name."""
+        model = self.agent.model
+        return model.parts() if self.settings.init_parts == "model" else {"encoder": model.encoder}
 
     @property
     def prefetch(self) -> int:
@@ -123,7 +205,7 @@ class Experiment:
     def _gains_by_overlap(self) -> bool:
         """Whether the agent acts between updates, and an update is just gradients and steps."""
         settings, plain = self.settings, self.agent.acts and type(self.agent).learn is Agent.learn
-        between = settings.updates_per_step * settings.num_envs < 1
+        between = settings.updates_per_step * settings.num_envs < 1 and not self.source.offline
         return plain and between and settings.updates_per_call == 1
 
     def memory_bytes(self) -> tuple[int, int]:
@@ -138,9 +220,10 @@ class Experiment:
 
     def build(self) -> None:
         xla = self.settings.xla
+        frozen = self.reused_parts().values() if self.settings.init_frozen else ()
         with _seeding, self.maker.active(), weight_limit.enforced(machine.free_memory()):
             self.compiled = CompiledAgent(
-                self.agent, self.settings.seed, self._on_gpu if xla is None else xla
+                self.agent, self.settings.seed, self._on_gpu if xla is None else xla, frozen
             )
 
     def open_source(self, saved: Saved | None) -> None:
@@ -165,4 +248,5 @@ class Experiment:
     def close(self) -> None:
         self.source.close()
         self.evaluator.close()
-        self.env.close()
+        if self.env:
+            self.env.close()

@@ -2,13 +2,14 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Literal
 
 import gin
 import gymnasium
 
 from latentmdp.agents.base import Agent
 from latentmdp.data.source import Source
+from latentmdp.errors import UserError
 from latentmdp.ranges import Count, Positive, Range, Size
 
 
@@ -21,7 +22,7 @@ class Settings:
     frames. For DonutWorld, a frame is one sample drawn.
 
     Attributes:
-        env: The environment's class.
+        env: The environment's class. A run on a `Dataset` needs none, but is not evaluated then.
         agent: The agent's class.
         data: Where batches come from. None means `@OnlineReplay()` for an agent that acts, and
             DonutWorld's `@UniformSamples()` for one that does not.
@@ -54,9 +55,15 @@ class Settings:
             an update gathers its own batch there. None means on a GPU only.
         updates_per_call: Updates wait until this many are due, and then go to the device in one
             call. The policy lags behind by up to one fewer than this.
+        eval_max_steps: The steps after which an evaluation episode is cut. None means 27,000, or
+            the environment's own limit if that is longer.
+        worker_timeout: The seconds after which a worker that has not answered ends the run.
+        init_from: The folder of a run from whose newest weights this one starts.
+        init_parts: Which of them: those of the 'encoder', or of the whole world 'model'.
+        init_frozen: Whether those parts then stay as they are.
     """
 
-    env: Callable[..., gymnasium.Env]
+    env: Callable[..., gymnasium.Env] | None = None
     agent: Callable[..., Agent]
     seed: Count = 0
     num_frames: Size = 700_000
@@ -82,6 +89,20 @@ class Settings:
     num_updates: Size | None = None
     replay_on_device: bool | None = False
     updates_per_call: Annotated[int, Range(1, 1024)] = 1
+    eval_max_steps: Size | None = None
+    worker_timeout: Positive = 600.0
+    init_from: str | None = None
+    init_parts: Literal["encoder", "model"] = "encoder"
+    init_frozen: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.init_from and (self.init_frozen or self.init_parts != "encoder"):
+            raise UserError("train.init_parts and train.init_frozen need train.init_from.")
+
+    @property
+    def unit(self) -> str:
+        """What the run counts."""
+        return "updates" if self.num_updates else "frames"
 
     @property
     def length(self) -> int:
@@ -97,6 +118,8 @@ ADJUSTABLE = frozenset({
     "train.log_every",
     "train.eval_every",
     "train.eval_episodes",
+    "train.eval_max_steps",
+    "train.worker_timeout",
     "train.checkpoint_every",
     "train.keep_weights",
     "train.num_workers",

@@ -3,8 +3,9 @@
 
 from latentmdp.agents import c51, model_learner, sac
 from latentmdp.data import online
+from latentmdp.datasets import source
 from latentmdp.donut import agent_location, one_pixel, samples
-from latentmdp.envs import atari, control, donut, registered
+from latentmdp.envs import atari, control, donut, observations, registered
 from latentmdp.experiments import settings
 from latentmdp.models import world_model
 from latentmdp.networks import encoders

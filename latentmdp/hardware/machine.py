@@ -12,6 +12,7 @@ from latentmdp.errors import UserError
 from latentmdp.spec import Needs, Spec
 
 MOST_BYTES = 4000e9  # For one run. The largest of the papers' runs takes about 15 GB.
+_REPLAY = ("replay", "train.replay_capacity")
 
 # For each version of control groups: its mount, its names for the limit and the use, and what
 # begins the names of its statistics.
@@ -61,15 +62,19 @@ def batch_bytes(size: int, spec: Spec, needs: Needs, on_gpu: bool, prefetch: int
     return size * needs.views * (window + activations)
 
 
-def check_memory(replay: int, batch: int) -> None:
-    """Refuses a run that would be killed for memory hours from now."""
+def check_memory(replay: int, batch: int, use: tuple[str, str] = _REPLAY) -> None:
+    """Refuses a run that would be killed for memory hours from now.
+
+    `use` says what the first size is for, and which binding lessens it.
+    """
     free = free_memory()
-    _check_fits(replay, batch, free, f"{free / 1e9:,.1f} GB is free")
+    _check_fits(replay, batch, free, f"{free / 1e9:,.1f} GB is free", use)
 
 
-def check_possible(replay: int, batch: int) -> None:
+def check_possible(replay: int, batch: int, use: tuple[str, str] = _REPLAY) -> None:
     """Refuses a run that is too large for any machine, before it is known which one it gets."""
-    _check_fits(replay, batch, MOST_BYTES, f"the limit for a run is {MOST_BYTES / 1e9:,.0f} GB")
+    limit = f"the limit for a run is {MOST_BYTES / 1e9:,.0f} GB"
+    _check_fits(replay, batch, MOST_BYTES, limit, use)
 
 
 def free_memory(root: Path = Path("/")) -> int:
@@ -92,18 +97,18 @@ def free_memory(root: Path = Path("/")) -> int:
     return min(free)
 
 
-def _check_fits(replay: int, batch: int, room: float, limit: str) -> None:
+def _check_fits(replay: int, batch: int, room: float, limit: str, use: tuple[str, str]) -> None:
     if replay + batch <= room:
         return
-    images = "the size of the images (such as ControlEnv.image_size)"
+    sizer = "ControlEnv" if use == _REPLAY else "Observations"
+    images = f"the size of the images (such as {sizer}.image_size)"
     if min(replay, batch) > room:
         advice = (
-            f"Neither would fit alone. Lower {images}, "
-            "or else both train.replay_capacity and train.batch_size."
+            f"Neither would fit alone. Lower {images}, or else both {use[1]} and train.batch_size."
         )
     else:
-        advice = f"Lower train.{'replay_capacity' if replay > batch else 'batch_size'} or {images}."
+        advice = f"Lower {use[1] if replay > batch else 'train.batch_size'} or {images}."
     raise UserError(
-        f"This run needs {replay / 1e9:,.1f} GB for replay and about {batch / 1e9:,.1f} GB for a "
-        f"batch, but {limit}. {advice}"
+        f"This run needs {replay / 1e9:,.1f} GB for {use[0]} and about {batch / 1e9:,.1f} GB for "
+        f"a batch, but {limit}. {advice}"
     )

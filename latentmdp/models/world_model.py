@@ -16,7 +16,7 @@ from latentmdp.networks.dynamics import (
     Transition,
     check_actions,
 )
-from latentmdp.networks.encoders import Embedding, embed
+from latentmdp.networks.encoders import Embedding, Encoder, embed
 from latentmdp.spec import Spec
 
 EncoderFactory = Callable[[], keras.layers.Layer]
@@ -59,6 +59,9 @@ class WorldModel:
     ) -> None:
         self.spec = spec
         self.encoder, self.target_encoder = encoder(), encoder()
+        for made in (self.encoder, self.target_encoder):
+            if isinstance(made, Encoder) and spec.vector_size:
+                made.keep_context(spec.has_image)
         self.transition, self.reward_model, self.continuation = transition, reward, continuation
         self.reward_from = reward_from
         bound = {"transition": transition, "reward": reward, "continuation": continuation}
@@ -77,6 +80,12 @@ class WorldModel:
         self.transition = self.transition or transition
         if reward and not self.reward_model:
             self.reward_model, self.reward_from = reward, reward_from
+
+    def parts(self) -> dict[str, keras.layers.Layer]:
+        """Those of its layers that it has, by name, without the target encoder."""
+        found = {"encoder": self.encoder, "transition": self.transition}
+        found |= {"reward": self.reward_model, "continuation": self.continuation}
+        return {name: layer for name, layer in found.items() if layer}
 
     def check(self) -> None:
         """Refuses parts that cannot work together, or with the environment's actions."""

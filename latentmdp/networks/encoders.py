@@ -41,6 +41,8 @@ def embed(encoder: keras.layers.Layer, pixels: tf.Tensor, context: tf.Tensor) ->
 class Encoder(keras.layers.Layer):
     """ReLU convolutions, then dense layers that also see the context. The default is DBC's.
 
+    Where the observations have no image, the dense layers read the context alone.
+
     Args:
         convolutions: (filters, kernel, stride) of each.
         padding: Of the convolutions.
@@ -98,8 +100,20 @@ class Encoder(keras.layers.Layer):
         ]
         self.trunk = dense(trunk, "trunk", "elu", layer_norm=True) if trunk else None
         self.head = dense(latent_size, "latent", activation, layer_norm) if latent_size else None
+        self._has_image = True
+
+    def keep_context(self, has_image: bool) -> None:
+        """Makes sure that the context reaches the agent, and without an image the latent too."""
+        self._has_image = has_image
+        self.context_to_agent = has_image and (
+            self.context_to_agent or not (self.trunk or self.head)
+        )
+        if not has_image:
+            self.patch, self.convolutions = None, []
 
     def build(self, pixels_shape: Sequence[int], context_shape: Sequence[int]) -> None:
+        if not self._has_image:
+            return
         height, width = pixels_shape[2:4]
         if self.patch_size and (height % self.patch_size or width % self.patch_size):
             raise UserError(
@@ -123,7 +137,9 @@ class Encoder(keras.layers.Layer):
         for layer in self.convolutions:
             x = layer(x)
         x, context = tf.cast(x, tf.float32), self.context_scale * context
-        if self.trunk or self.head:
+        if not self._has_image:
+            x = context
+        elif self.trunk or self.head:
             x = flatten(x) if self.context_to_agent else tf.concat([flatten(x), context], -1)
         trunk = self.trunk(x) if self.trunk else x
         latent = self.head(trunk) if self.head else trunk

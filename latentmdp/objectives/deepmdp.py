@@ -43,6 +43,7 @@ class DeepMDP(Objective):
             losses are averaged over the steps, and those past an episode's end count as zero.
         step_decay: Each unrolled step weighs this much relative to the one before.
         continue_weight: Of the cross-entropy of `WorldModel.continuation`, if that is bound.
+        trains_encoder: If not, the model only measures how predictable the latent is.
     """
 
     def __init__(
@@ -62,10 +63,16 @@ class DeepMDP(Objective):
         steps: Size = 1,
         step_decay: Fraction = 1.0,
         continue_weight: Weight = 1.0,
+        trains_encoder: bool = True,
     ) -> None:
         self.transition, self.reward, self.distance = transition, reward, distance
         self.reward_norm, self.reward_from, self.next_latent = reward_norm, reward_from, next_latent
-        self.penalty_per_coordinate = penalty_per_coordinate
+        self.penalty_per_coordinate, self._trains_encoder = penalty_per_coordinate, trains_encoder
+        if not trains_encoder and (next_latent == "trained" or penalty_weight or terminal_weight):
+            raise UserError(
+                "DeepMDP.trains_encoder = False needs next_latent other than 'trained', and no "
+                "penalty_weight or terminal_weight."
+            )
         self.continuation: ContinueModel | None = None
         self.needs = Needs(steps, views)
         self._step_weights = [step_decay**step for step in range(steps)]
@@ -166,7 +173,7 @@ class DeepMDP(Objective):
         """The latent that the model has reached after `step` steps, and the action taken there."""
         latent = batch.latent(0, view)
         if not step:
-            return latent, batch.action
+            return latent if self._trains_encoder else tf.stop_gradient(latent), batch.action
         reached = self.predict(batch, view, step - 1).expected(latent.shape[1:])
         return reached, batch.window.action[:, step]
 

@@ -3,6 +3,7 @@
 import gin
 import tensorflow as tf
 
+from latentmdp.errors import UserError
 from latentmdp.networks import images
 from latentmdp.networks.decoders import Decoder
 from latentmdp.objectives.base import Loss, Objective
@@ -37,6 +38,8 @@ class Reconstruction(Objective):
 
 def configure_decoder(decoder: Decoder, spec: Spec) -> None:
     """Sizes a decoder for whole frame stacks."""
+    if not spec.has_image:
+        raise UserError("A decoder needs images, but these observations are only vectors.")
     height, width, channels = spec.frame_shape
     decoder.configure((height, width, spec.frame_stack * channels))
 

@@ -47,7 +47,7 @@ def panels(lines: Lines) -> dict[str, list[str]]:
     return {heading: names for heading, names in found.items() if names} or {"Return": []}
 
 
-def draw(lines: Lines, title: str, path: Path) -> None:
+def draw(lines: Lines, title: str, path: Path, unit: str = "frames") -> None:
     shown = panels(lines)
     rows = math.ceil(len(shown) / _MOST_COLUMNS)
     columns = math.ceil(len(shown) / rows)
@@ -59,6 +59,7 @@ def draw(lines: Lines, title: str, path: Path) -> None:
     for index, (heading, names) in enumerate(shown.items()):
         axes = figure.add_subplot(rows, columns, index + 1, title=heading)
         _draw_panel(axes, lines, names, may_use_log=_PANELS[heading][1])
+        axes.set_xlabel(unit)
     figure.savefig(path, dpi=100)
 
 

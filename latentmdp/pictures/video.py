@@ -17,5 +17,12 @@ def write(path: Path, frames: Sequence[np.ndarray], fps: float) -> None:
         path, fps=fps, macro_block_size=2, output_params=["-preset", "veryfast"]
     ) as writer:
         for frame in frames:
-            shown = frame if frame.shape[-1] == 3 else frame[..., 0]
-            writer.append_data(shown.repeat(scale, 0).repeat(scale, 1))
+            writer.append_data(viewable(frame).repeat(scale, 0).repeat(scale, 1))
+
+
+def viewable(frame: np.ndarray) -> np.ndarray:
+    """A frame of any number of channels as grey or RGB. Several cameras go side by side."""
+    channels = frame.shape[-1]
+    if channels % 3 == 0:
+        return np.concatenate(np.split(frame, channels // 3, -1), 1)
+    return frame[..., :3] if channels == 4 else np.concatenate(np.moveaxis(frame, -1, 0), 1)

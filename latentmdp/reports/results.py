@@ -24,7 +24,7 @@ _INCIDENTAL = {
     f"train.{name}"
     for name in (
         *("seed", "log_every", "eval_every", "eval_episodes", "checkpoint_every"),
-        *("keep_weights", "num_workers", "threads", "xla", "prefetch"),
+        *("keep_weights", "num_workers", "threads", "xla", "prefetch", "worker_timeout"),
     )
 }
 _NAMED_DIFFERENCES = 2
@@ -132,7 +132,8 @@ def _of_job(root: Path, job: jobs.Job) -> Result:
         result.state, result.note = state, cause or result.note
         result.settings = {k: v for k, v in result.settings.items() if v != job.task}
         if state != "finished":  # It may be on its way to a greater length.
-            result.settings["train.num_frames"] = job.frames
+            unit = "updates" if result.settings.get("train.num_updates") else "frames"
+            result.settings[f"train.num_{unit}"] = job.frames
     return result
 
 
@@ -161,9 +162,14 @@ def _read(root: Path, folder: RunFolder, text: str, planned: Path | None = None)
 
 def _describe(name: str, text: str, summary: dict[str, Any] | None, lines: list[Line]) -> Result:
     values = {key: gin_files.plain(value) for key, value in gin_files.values(text).items()}
-    env, agent = values["train.env"].name, values["train.agent"].name
+    env, agent = getattr(values["train.env"], "name", "Dataset"), values["train.agent"].name
     task_key = TASK_BINDINGS.get(env, "")
-    if agent == "ModelLearner":
+    if "Dataset.path" in values and not any("eval/return" in line for line in lines):
+        with_pose = any("probe/pose_r2" in line for line in lines)
+        metric = "probe/pose_r2" if with_pose else "probe/reward_r2"
+    elif "Dataset.path" in values:
+        metric = "eval/return"
+    elif agent == "ModelLearner":
         metric = "probe/position_r2"
     else:  # The DeepMDP paper has no evaluation phase on Atari.
         evaluated = values["train.eval_episodes"] and env != "AtariEnv"

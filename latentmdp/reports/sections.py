@@ -15,6 +15,10 @@ from latentmdp.reports.results import Result, differing
 
 RUN_COLUMNS = ("method", "task", "seed", "state", "frames", "score", "folder", "note")
 _ANGLE = "eval/return/angle_"
+_REPRESENTATION = (
+    *("probe/pose_r2", "untrained/pose_r2", "probe/reward_r2", "untrained/reward_r2"),
+    *("latent/denoising_factor", "model/error_at_1", "model/no_change_error_at_1"),
+)
 _PAPER = "DeepMDP paper, Table 2"
 _INTERVAL = ("95% low", "95% high")
 
@@ -51,7 +55,8 @@ class Comparison:
             by_task.setdefault(result.task, []).append(result.score)
 
     def sections(self) -> Iterator[Section]:
-        for make in (self._curves, self._aggregates, self._angles, self._games, self._differences):
+        scores = self._curves, self._representations, self._aggregates
+        for make in (*scores, self._angles, self._games, self._differences):
             yield from make()
 
     def _curves(self) -> Iterator[Section]:
@@ -61,19 +66,44 @@ class Comparison:
                 trace = Trace(result.method, *result.curve, result.counts)
                 panels.setdefault(result.task, []).append(trace)
         if panels:
+            offline = all(one.get("train.num_updates") for one in self._settings.values())
+            unit = "updates" if offline else "frames"
             yield Section(
                 "scores",
                 "Scores",
                 "A line is the mean of the finished seeds, and its band their range. Dotted lines "
                 "are single runs that have not finished. A run's score is its last evaluation or, "
                 "under train/return, its mean over the last tenth of its frames.",
-                plots.bands(dict(sorted(panels.items())), self._color, "frames", self._metric),
+                plots.bands(dict(sorted(panels.items())), self._color, unit, self._metric),
                 ("method", "task", "seeds", "mean", "lowest", "highest"),
                 [
                     (method, task, len(x), np.mean(x), min(x), max(x))
                     for method, by_task in self._scores.items()
                     for task, x in by_task.items()
                 ],
+            )
+
+    def _representations(self) -> Iterator[Section]:
+        finals: dict[tuple[str, str], list[dict[str, float]]] = {}
+        for result in (x for x in self._results if x.counts and "Dataset.path" in x.settings):
+            final = {name: value for line in result.lines for name, value in line.items()}
+            finals.setdefault((result.method, result.task), []).append(final)
+        rows = [
+            (*key, name, len(values), np.mean(values), min(values), max(values))
+            for name in _REPRESENTATION
+            for key, seeds in finals.items()
+            if (values := [final[name] for final in seeds if name in final])
+        ]
+        if rows:
+            yield Section(
+                "representations",
+                "The latent",
+                "The last line of each finished run. A probe's R² and the denoising factor are "
+                "best at 1. The model's error is a share of the latent's variance, and should be "
+                "below that of predicting no change. `untrained` is before the first update.",
+                None,
+                ("method", "task", "measure", "seeds", "mean", "lowest", "highest"),
+                rows,
             )
 
     def _aggregates(self) -> Iterator[Section]:

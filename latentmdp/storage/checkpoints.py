@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from latentmdp.data.ring import Ring, Rows
+from latentmdp.envs.interface import Interface
 from latentmdp.errors import RunError, UserError
 from latentmdp.storage import files
 from latentmdp.storage.folder import RunFolder
@@ -49,6 +50,16 @@ class Checkpoint:
     def parts(self) -> list[Span]:
         return [(int(start), int(stop)) for start, stop in self.arrays["replay_parts"]]
 
+    @property
+    def part_paths(self) -> list[Path]:
+        return [_part_path(self.path.parent, span) for span in self.parts]
+
+    @property
+    def interface(self) -> Interface | None:
+        """That of the data which it learned from. Version 0.2 did not record it."""
+        text = self.arrays.get("data/interface")
+        return None if text is None else Interface.from_json(text.item())
+
     def group(self, name: str) -> dict[str, np.ndarray]:
         """The arrays that were saved under `name`."""
         prefix = name + "/"
@@ -67,15 +78,15 @@ class Checkpoints:
         self._folder = folder
         self._newest: tuple[Path, list[Span]] | None = None
 
-    def load(self) -> Checkpoint | None:
+    def load(self, verify_replay: bool = True) -> Checkpoint | None:
         """The newest whole checkpoint, or None if there are none at all."""
         problems = []
         for path in self._newest_first("checkpoint"):
             reading = path
             try:
                 checkpoint = _open(path)
-                for span in checkpoint.parts:
-                    _verify(reading := _part_path(self._folder, span))
+                for part in checkpoint.part_paths if verify_replay else ():
+                    _verify(reading := part)
             except UserError:
                 raise
             except _DAMAGE as error:
@@ -121,9 +132,9 @@ class Checkpoints:
         """How far the run has been saved, going by the files' names."""
         return max(map(_frames, self._newest_first("checkpoint")), default=0)
 
-    def keep_weights(self, frames: int, weights: Mapping[str, Any]) -> None:
-        """Writes an agent's arrays to a file that is never deleted."""
-        arrays = {f"agent/{name}": array for name, array in weights.items()}
+    def keep_weights(self, frames: int, groups: Mapping[str, Mapping[str, Any]]) -> None:
+        """Writes what it takes to load an agent to a file that is never deleted."""
+        arrays = {f"{g}/{name}": x for g in ("agent", "data") for name, x in groups[g].items()}
         _write(self._path("weights", frames), arrays | {"frames": frames})
 
     def save(self, frames: int, groups: Mapping[str, Mapping[str, Any]], ring: Ring | None) -> None:

@@ -19,7 +19,9 @@ from latentmdp.errors import DamagedError, UserError
 from latentmdp.storage import files, locks
 from latentmdp.version import VERSION
 
-FORMAT = 1
+# Format 1 differs in what its settings mean: its runs read only `pixels` and `context`.
+FORMAT = 2
+_SUMMARY_FORMAT = 1
 _STAMP = "# latentmdp run folder, format "
 _IMPORTS = "# Imports from "
 # The first announces the second, so that a config.gin that was cut short is known.
@@ -62,6 +64,10 @@ class RunFolder:
         if signed and rest.strip() != _signature(above):
             _warn_once(f"{self.config_path} has been changed since the run wrote it.")
         return stored
+
+    def has_first_format(self) -> bool:
+        """Whether version 0.2 began the run. It keeps that format when it is extended."""
+        return (self.settings() or "").startswith(f"{_STAMP}1\n")
 
     def damaged_config(self, fault: str = "it cannot be read as a run's settings") -> DamagedError:
         return DamagedError(self.config_path, fault, "Restore it, or start again in a new folder.")
@@ -141,7 +147,8 @@ class RunFolder:
     def begin(self, operative: str, import_folders: Sequence[str]) -> None:
         """Records the settings, and marks the run as unfinished."""
         notes = "".join(f"{_IMPORTS}{json.dumps(folder)}\n" for folder in import_folders)
-        text = f"{_STAMP}{FORMAT}\n{notes}{_BEGINNING}\n\n{operative.rstrip()}\n\n"
+        version = 1 if self.has_first_format() else FORMAT
+        text = f"{_STAMP}{version}\n{notes}{_BEGINNING}\n\n{operative.rstrip()}\n\n"
         # The summary goes once the new settings are written, and before they take effect.
         with files.replacing(self.config_path) as partial:
             partial.write_text(f"{text}{_END}{_CHECKSUM}{_signature(text)}\n", "utf-8")
@@ -150,7 +157,7 @@ class RunFolder:
     def finish(self, results: dict[str, Any]) -> dict[str, Any]:
         versions = {"latentmdp": VERSION, "python": platform.python_version()}
         versions |= {name: importlib.metadata.version(name) for name in _LIBRARIES}
-        summary = {"format": FORMAT} | results | {"metrics_crc32": self._checksum()}
+        summary = {"format": _SUMMARY_FORMAT} | results | {"metrics_crc32": self._checksum()}
         summary |= {"versions": versions, "commit": _commit()}
         files.write_text(self.summary_path, json.dumps(summary, indent=2) + "\n")
         return summary

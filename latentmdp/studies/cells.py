@@ -50,7 +50,12 @@ class Method:
 
     def check(self, task: str) -> Cell:
         first = self._first
-        if first and first.config["train.env"].name == "AtariEnv" and not self.study.task_binding:
+        if (
+            first
+            and _env_name(first.config) == "AtariEnv"
+            and self.study.tasks
+            and not self.study.task_binding
+        ):
             # Games are slow to load, and differ only in their number of actions.
             settings = f"{first.settings}\nAtariEnv.game = {task!r}"
             return first._replace(task=find_game(task), settings=settings)
@@ -76,9 +81,10 @@ class Method:
             settings, maker = experiment.settings, experiment.maker
             mistakes, operative = maker.mistakes(), maker.operative()
             config.refuse_unused(binding for binding in mistakes if binding not in shared)
-            machine.check_possible(*experiment.memory_bytes())
-            if not self._first:  # The networks are much the same on every task.
-                experiment.build()
+            machine.check_possible(*experiment.memory_bytes(), experiment.source.memory_use)
+            with experiment.trying_out(here=True):
+                if not self._first:  # The networks are much the same on every task.
+                    experiment.build()
         workers = min(settings.num_workers, study.cpus - 1)
         threads = min(settings.threads or study.cpus, study.cpus)
         estimate = sum(experiment.memory_bytes()) + _LEARNER_BYTES + workers * _WORKER_BYTES
@@ -95,11 +101,15 @@ class Method:
         )
 
     def _task_binding(self, given: config.Config, task: str) -> list[Statement]:
-        env = given["train.env"].name
+        env = _env_name(given)
         key = self.study.task_binding or TASK_BINDINGS.get(env)
         if not key:
             raise UserError(f"Study.tasks needs Study.task_binding, to say what it sets on {env}.")
         return gin_files.read([], [f"{key} = {task!r}"])
+
+
+def _env_name(given: config.Config) -> str:
+    return getattr(given["train.env"], "name", "a run without an environment")
 
 
 def _among(given: config.Config, statements: Sequence[Statement]) -> list[Binding]:

@@ -50,4 +50,4 @@ def write(named: dict[str, Any], path: Path) -> None:
 
 def check_destination(path: Path) -> None:
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
-        raise UserError(f"{path} already exists. Export to a new or empty folder.")
+        raise UserError(f"{path} already exists. Choose a new or empty folder.")

@@ -19,11 +19,12 @@ from latentmdp.envs.donut import DonutWorld
 from latentmdp.envs.pool import Pool
 from latentmdp.errors import UserError
 from latentmdp.evaluation.returns import context_factories
+from latentmdp.experiments import opening
 from latentmdp.experiments.experiment import Experiment
-from latentmdp.pictures import neighbors
+from latentmdp.pictures import neighbors, video
 from latentmdp.storage import files
 from latentmdp.storage.folder import RunFolder
-from latentmdp.trained import inference, opening
+from latentmdp.trained import inference
 
 _EPISODES, _STEPS = 5, 200
 _RANDOM_ACTIONS = 0.2  # Without some, a deterministic game's episodes would all be the same.
@@ -60,7 +61,7 @@ def draw(folders: Sequence[Path], output: Path) -> None:
 
 
 def _is_donut(folder: Path) -> bool:
-    return opening.read(folder)["train.env"].name == "DonutWorld"
+    return getattr(opening.read(folder)["train.env"], "name", None) == "DonutWorld"
 
 
 def _donut_run(folder: Path) -> donut_figures.DrawnRun:
@@ -79,7 +80,9 @@ def _play(folder: Path) -> neighbors.Visited:
 def _visit(experiment: Experiment) -> neighbors.Visited:
     """The start of a few episodes, taking the evaluation contexts in turn."""
     agent, rng = experiment.agent, seeds.generator(experiment.settings.seed, "neighbors")
-    encode = inference.functions(agent, experiment.env.action_space)["encode"]
+    if not (experiment.env and experiment.make_env and agent.acts and agent.spec.has_image):
+        raise UserError("Nearest frames need a run with images, a policy and an environment.")
+    encode = inference.functions(agent, experiment.played.actions)["encode"]
     factories = list(context_factories(experiment.env, experiment.make_env).values())
 
     def choose(player: Player) -> np.ndarray:
@@ -92,7 +95,7 @@ def _visit(experiment: Experiment) -> neighbors.Visited:
             player, reset = Player(pool, 1, experiment.compiled), int(rng.integers(2**31))
             steps = player.play([slots.Reset(reset)], functools.partial(choose, player))
             for _ in itertools.islice(steps, _STEPS):
-                frames.append(player.stacks[0, -1].copy())
+                frames.append(np.atleast_3d(video.viewable(player.stacks[0, -1])))
                 latents.append(encode(*player.state).numpy().ravel())
                 episodes.append(episode)
     return neighbors.Visited(np.array(frames), np.array(latents), np.array(episodes))

@@ -5,21 +5,18 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from gymnasium import spaces
 
 from latentmdp.agents import Agent, Step
-from latentmdp.envs import slots
+from latentmdp.envs.actions import Actions
 
 
-def functions(agent: Agent, action_space: spaces.Space) -> dict[str, Any]:
+def functions(agent: Agent, actions: Actions) -> dict[str, Any]:
     """`encode`, `act` if it has a policy, and `predict` if it has a latent model.
 
     They take batches of any size, and actions are the environment's own. An agent that carries
     memory also has `step`, and its `act` takes each state for the first of an episode.
     """
-    spec, (scale, offset) = agent.spec, slots.action_map(action_space)
-    kind = tf.int64 if spec.discrete else tf.float32
-    scale, offset = scale.astype(kind.as_numpy_dtype), offset.astype(kind.as_numpy_dtype)
+    spec = agent.spec
     state = [
         tf.TensorSpec([None, spec.frame_stack, *spec.frame_shape], tf.uint8, "pixels"),
         tf.TensorSpec([None, spec.context_size], tf.float32, "context"),
@@ -40,10 +37,7 @@ def functions(agent: Agent, action_space: spaces.Space) -> dict[str, Any]:
         }
         given = Step(pixels, context, first, True, tf.zeros([]), tf.zeros(2, tf.int32))
         action, memory = agent.policy(given, memory)
-        own = offset + scale * tf.reshape(tf.cast(action, kind), [-1, *scale.shape])
-        if isinstance(action_space, spaces.Box):
-            own = tf.clip_by_value(own, action_space.low, action_space.high)
-        return {"action": own} | {f"memory/{name}": x for name, x in memory.items()}
+        return {"action": _own(actions, action)} | {f"memory/{k}": x for k, x in memory.items()}
 
     def act(pixels: tf.Tensor, context: tf.Tensor) -> tf.Tensor:
         return step(pixels, context, tf.ones(tf.shape(pixels)[:1], tf.bool), initial)["action"]
@@ -57,11 +51,7 @@ def functions(agent: Agent, action_space: spaces.Space) -> dict[str, Any]:
     if model.transition:
 
         def predict(latent: tf.Tensor, action: tf.Tensor) -> dict[str, tf.Tensor]:
-            if spec.discrete:
-                unit = tf.one_hot(action - offset, spec.actions)
-            else:
-                unit = tf.reshape(tf.math.divide_no_nan(action - offset, scale), [-1, spec.actions])
-            imagined = model.roll_out(latent, unit[None])
+            imagined = model.roll_out(latent, _of_model(actions, action)[None])
             outputs = {"latent": imagined.latents[0]}
             if imagined.rewards is not None:
                 outputs["reward"] = imagined.rewards[0] / agent.reward_scale
@@ -72,7 +62,30 @@ def functions(agent: Agent, action_space: spaces.Space) -> dict[str, Any]:
         shape = found["encode"].get_concrete_function().output_shapes[1:]
         inputs = [
             tf.TensorSpec([None, *shape], tf.float32, "latent"),
-            tf.TensorSpec([None, *scale.shape], kind, "action"),
+            tf.TensorSpec(
+                [None, *actions.shape], tf.int64 if spec.discrete else tf.float32, "action"
+            ),
         ]
         found["predict"] = compiled(predict, inputs)
     return found
+
+
+def _own(actions: Actions, action: tf.Tensor) -> tf.Tensor:
+    """As `Actions.own`, for a batch."""
+    if actions.discrete:
+        return tf.gather(
+            actions.table.astype(np.int64), tf.reshape(tf.cast(action, tf.int64), [-1])
+        )
+    scale, offset, low, high = (x.astype(np.float32) for x in (*actions.line, *actions.bounds))
+    unit = tf.reshape(tf.cast(action, tf.float32), [-1, *actions.shape])
+    return tf.clip_by_value(offset + scale * unit, low, high)
+
+
+def _of_model(actions: Actions, own: tf.Tensor) -> tf.Tensor:
+    """A batch of the environment's actions as the world model takes them."""
+    flat = tf.reshape(own, [-1, len(actions.low)])
+    if actions.discrete:
+        table = actions.table.astype(np.int64).reshape(actions.count, -1)
+        return tf.cast(tf.reduce_all(flat[:, None] == table, -1), tf.float32)
+    scale, offset = (x.astype(np.float32).ravel() for x in actions.line)
+    return tf.math.divide_no_nan(flat - offset, scale)

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from latentmdp.errors import UserError
+from latentmdp.experiments import opening
 from latentmdp.pictures import video
 from latentmdp.storage import files
 from latentmdp.trained import export as exporting
-from latentmdp.trained import inference, opening
+from latentmdp.trained import inference
 
 FORMAT = 1
 
@@ -27,11 +28,13 @@ def evaluate(
     output = output or folder / "evaluations" / (f"{frames}-{digest}" if changes else str(frames))
     episodes = max(experiment.settings.eval_episodes, 1)
     with experiment:
-        with files.explaining(output):
-            output.mkdir(parents=True, exist_ok=True)
+        if experiment.evaluator.has_scores:
+            with files.explaining(output):
+                output.mkdir(parents=True, exist_ok=True)
         evaluation = experiment.evaluator.run(experiment.compiled, frames, episodes, lambda: False)
     if not evaluation:
-        raise UserError(f"The run in {folder} has nothing to score: its agent does not act.")
+        cause = "it has no environment that fits" if experiment.agent.acts else "it has no policy"
+        raise UserError(f"The run in {folder} has nothing to score: {cause}.")
     results = {"format": FORMAT, "frames": frames, "bindings": list(changes)}
     results |= {"episodes": episodes} | evaluation.scalars
     with files.explaining(output):
@@ -49,6 +52,6 @@ def export(folder: Path, checkpoint: int | None, output: Path) -> None:
     exporting.check_destination(output)
     experiment, frames = opening.load(folder, checkpoint)
     with experiment:
-        functions = inference.functions(experiment.agent, experiment.env.action_space)
+        functions = inference.functions(experiment.agent, experiment.played.actions)
     exporting.write(functions, output)
     log.info("Exported %s at %s frames to %s", ", ".join(functions), f"{frames:,}", output)

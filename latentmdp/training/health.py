@@ -9,6 +9,7 @@ _PATIENCE = 3  # A sign must show in this many lines in a row, since each comes 
 _COLLAPSED = 1 / 3  # Of the untrained encoder's spread.
 _WEAK = 1e-3  # Of the largest gradient that the same optimiser follows.
 _CLIPPED = 0.2  # Of the probability in C51's targets.
+_PLAIN = 0.4  # So much of it is no accident of one batch.
 
 _WEIGHTS = {
     "reward": "DeepMDP.reward_weight and DeepMDP.reward_norm",
@@ -25,6 +26,7 @@ _WEIGHTS = {
     "inverse_dynamics": "InverseDynamics.weight",
     "latent_prediction": "LatentPrediction.weight",
     "view_contrast": "ViewContrast.weight",
+    "cloning": "C51.cloning",
     "mico": "MICo.weight",
     "simsr": "SimSR.weight",
     "simsr_transition": "SimSR.transition_weight",
@@ -55,6 +57,9 @@ class Health:
 
     def _signs(self, lines: Sequence[Line]) -> Iterator[tuple[str, str]]:
         recent = [line for line in lines[-4 * _PATIENCE :] if "latent/spread" in line][-_PATIENCE:]
+        clipped = [line.get("c51/clipped_mass", 0) for line in recent]
+        if clipped and (clipped[-1] > _PLAIN or sum(x > _CLIPPED for x in clipped) == _PATIENCE):
+            yield "support", _clipped(clipped[-1])
         if len(recent) < _PATIENCE:
             return
         gradients = [_gradients(line) for line in recent]
@@ -66,8 +71,6 @@ class Health:
             # A gradient of exactly zero comes from a weight of zero, which is a choice.
             if all(0 < norms.get(name, 0) < _WEAK * max(norms.values()) for norms in shared):
                 yield f"weak {name}", _weak(name, shared[-1])
-        if all(line.get("c51/clipped_mass", 0) > _CLIPPED for line in recent):
-            yield "support", _clipped(recent[-1]["c51/clipped_mass"])
 
 
 def _gradients(line: Line) -> dict[str, float]:

@@ -29,11 +29,15 @@ def complete(
     callbacks: Sequence[lifecycle.Callback] = (),
 ) -> tuple[Path, dict[str, Any]]:
     """As `train`, and it returns the run's folder too."""
-    with Experiment.read(gin_files, gin_params) as experiment:
+    path = Path(root_dir).expanduser() if root_dir else None
+    first_format = bool(path and RunFolder(path).has_first_format())
+    with Experiment.read(gin_files, gin_params, first_format) as experiment:
         config.refuse_unused(experiment.maker.mistakes())
         operative = experiment.maker.operative()
-        digest = config.digest(operative, experiment.config, ignored=LENGTHS)
-        stem = Path(gin_files[0]).stem if gin_files else "run"
-        name = f"{stem}-seed{experiment.settings.seed}-{digest}"
-        path = Path(root_dir).expanduser() if root_dir else Path("runs", name)
-        return path, lifecycle.complete(experiment, RunFolder(path), operative, profile, callbacks)
+        if not path:
+            digest = config.digest(operative, experiment.config, ignored=LENGTHS)
+            stem = Path(gin_files[0]).stem if gin_files else "run"
+            path = Path("runs", f"{stem}-seed{experiment.settings.seed}-{digest}")
+        if first_format == (folder := RunFolder(path)).has_first_format():
+            return path, lifecycle.complete(experiment, folder, operative, profile, callbacks)
+    return complete(gin_files, gin_params, path, profile, callbacks)

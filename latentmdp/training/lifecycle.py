@@ -18,6 +18,7 @@ from latentmdp.stops import catching_signals
 from latentmdp.storage import files
 from latentmdp.storage.checkpoints import Checkpoints
 from latentmdp.storage.folder import Line, RunFolder
+from latentmdp.training import reuse
 from latentmdp.training.loop import Loop
 
 log = logging.getLogger(__name__)
@@ -44,14 +45,17 @@ def complete(
     if (summary := folder.summary()) and summary["frames"] >= settings.length:
         _warn_if_changed(folder)
         log.info(
-            "The run in %s is finished, at %s frames. A larger train.num_frames extends it.",
-            folder.path,
-            f"{summary['frames']:,}",
+            "The run in %s is finished, at %s %s. A larger train.num_%s extends it.",
+            *(folder.path, f"{summary['frames']:,}", settings.unit, settings.unit),
         )
         return summary
     folder.check_free()
-    machine.check_memory(*experiment.memory_bytes())
-    experiment.build()
+    machine.check_memory(*experiment.memory_bytes(), experiment.source.memory_use)
+    with experiment.trying_out():
+        experiment.build()
+    if settings.init_from and not Checkpoints(folder.path / "checkpoints").newest_frames():
+        reuse.start_from(experiment, Path(settings.init_from.strip()).expanduser())
+    experiment.source.load()
     with folder.locked(), catching_signals() as signals, _explaining_failures(folder.path):
         # Another run may have begun there since.
         check_folder(folder, operative, experiment.config)
@@ -77,9 +81,10 @@ def check_folder(folder: RunFolder, operative: str, config: Config) -> None:
             + "\nChoose another --root_dir, or resume with --gin_file on its config.gin."
         )
     if lowered and not folder.summary():
+        unit = "updates" if config["train.num_updates"] else "frames"
         raise UserError(
-            f"The run in {folder.path} has already trained for {trained:,} frames, so "
-            f"train.num_frames cannot be lowered to {asked:,}. Give at least "
+            f"The run in {folder.path} has already trained for {trained:,} {unit}, so "
+            f"train.num_{unit} cannot be lowered to {asked:,}. Give at least "
             f"{trained}, or choose another --root_dir."
         )
     return None
@@ -116,7 +121,9 @@ def _run(
         )
     log.info("Training on %s, in %s", experiment.device, folder.path)
     gpus.warn_if_unused()
-    renderer.announce(experiment.env)
+    if experiment.env:
+        renderer.announce(experiment.env)
+    log.info("%s", experiment.interface.layout.describe(experiment.agent.spec.frame_stack))
     if resumed:
         log.info("Resuming from %s", resumed.path.name)
     elif folder.raw_lines():
@@ -137,7 +144,7 @@ def _run(
         summary = folder.finish(_results(experiment, loop))
         log.info("Finished. The results are in %s", folder.path)
         return summary
-    stopped = f"Stopped and saved at {loop.frames:,} frames."
+    stopped = f"Stopped and saved at {loop.frames:,} {experiment.settings.unit}."
     if signals:
         raise StoppedError(signals[0], f"{stopped} The same command resumes it.")
     log.info("%s The same call resumes it.", stopped)

@@ -15,6 +15,7 @@ from latentmdp import seeds, stops
 from latentmdp.data.source import Saved
 from latentmdp.errors import RunError, StoppedError
 from latentmdp.evaluation import linear_probes
+from latentmdp.evaluation.evaluator import Scores
 from latentmdp.experiments.experiment import Experiment
 from latentmdp.pictures import curves, video
 from latentmdp.spec import Needs, Window
@@ -50,7 +51,7 @@ class Loop:
         self._settings, self._agent = experiment.settings, experiment.compiled
         self._source, self._evaluator = experiment.source, experiment.evaluator
         self._needs, self._fps = experiment.agent.needs, experiment.fps
-        self._title, self._folder = experiment.title, folder
+        self._title, self._interface, self._folder = experiment.title, experiment.interface, folder
         self._checkpoints, self._stopping, self._on_line = checkpoints, stopping, on_line
         state = {name: int(x) for name, x in resumed.group("loop").items()} if resumed else {}
         self.metrics = MetricsLog(folder, state, resumed.frames if resumed else 0)
@@ -94,7 +95,7 @@ class Loop:
             tqdm.tqdm(
                 total=settings.length,
                 initial=min(self.frames, settings.length),
-                unit=" updates" if settings.num_updates else " frames",
+                unit=f" {settings.unit}",
                 unit_scale=True,
                 smoothing=0.01,
                 mininterval=0.5 if sys.stderr.isatty() else 60,
@@ -166,7 +167,7 @@ class Loop:
         """Notes the encoder's figures before its first update, for later ones to be judged by."""
         rng = seeds.generator(self._settings.seed, "untrained")
         with self._timed("diagnose"):
-            window = self._source.sample(rng, self._settings.batch_size, Needs())
+            window = self._source.sample_to_measure(rng, self._settings.batch_size, Needs())
             spread = np.sqrt(self._agent.latents(window).var(0).mean())
             scalars = {"spread": spread} | linear_probes.measure(
                 self._agent, self._source.labelled(rng)
@@ -180,7 +181,7 @@ class Loop:
             rng = seeds.generator(self._settings.seed, "diagnose", self.frames)
             needs = Needs(self._needs.steps, self._agent.spec.views)
             with self._timed("diagnose"):
-                window = self._source.sample(rng, self._settings.batch_size, needs)
+                window = self._source.sample_to_measure(rng, self._settings.batch_size, needs)
                 scalars |= _finite(self._agent.diagnose(window, self.frames), self.frames)
                 probes = linear_probes.measure(self._agent, self._source.labelled(rng))
                 scalars |= {f"probe/{name}": x for name, x in probes.items()}
@@ -189,35 +190,40 @@ class Loop:
         self._on_line(self.metrics.write(self.frames, scalars | {"updates": self.updates}))
         self._health.check(self.metrics.lines)
         self._last["log"] = self.frames
-        if not self._settings.eval_episodes and self._due("eval", self._settings.eval_every):
-            self._draw_curve()
 
     def _evaluate(self) -> None:
         self._read_losses()
-        if self._settings.eval_episodes:
+        evaluation, episodes = None, self._settings.eval_episodes
+        if episodes and self._evaluator.has_scores:
             with self._timed("eval"):
-                try:
+                # If its environment hangs during a stop, training's state can still be saved.
+                with contextlib.suppress(StoppedError):
                     evaluation = self._evaluator.run(
-                        self._agent, self.frames, self._settings.eval_episodes, self._stopping
+                        self._agent, self.frames, episodes, self._stopping
                     )
-                except StoppedError:  # Its environment hung, but training's state can be saved.
-                    return
                 if evaluation is None:
                     return
-                self._on_line(self.metrics.write(self.frames, evaluation.scalars))
-                name, value = next(iter(evaluation.scalars.items()))
-                log.info("%s frames: %s %.4g", f"{self.frames:,}", name, value)
-                self._draw_curve()
-                if evaluation.video:
-                    film = self._folder.path / "video.mp4"
-                    with stops.deferring_signals(), files.replacing(film) as path:
-                        video.write(path, evaluation.video, self._fps)
+                self._report(evaluation)
+        elif not self._stopping():
+            self._draw_curve()
         self._last["eval"] = self.frames
+
+    def _report(self, evaluation: Scores) -> None:
+        self._on_line(self.metrics.write(self.frames, evaluation.scalars))
+        name, value = next(iter(evaluation.scalars.items()))
+        log.info("%s %s: %s %.4g", f"{self.frames:,}", self._settings.unit, name, value)
+        self._draw_curve()
+        if evaluation.video:
+            with (
+                stops.deferring_signals(),
+                files.replacing(self._folder.path / "video.mp4") as path,
+            ):
+                video.write(path, evaluation.video, self._fps)
 
     def _draw_curve(self) -> None:
         if self._lines_drawn != len(self.metrics.lines):
             with files.replacing(self._folder.path / "curve.png") as path:
-                curves.draw(self.metrics.lines, self._title, path)
+                curves.draw(self.metrics.lines, self._title, path, self._settings.unit)
             self._lines_drawn = len(self.metrics.lines)
 
     def _save(self) -> None:
@@ -229,12 +235,13 @@ class Loop:
             groups: dict[str, Mapping[str, Any]] = {
                 "agent": weights,
                 "batches": self._prefetcher.state(),
+                "data": {"interface": self._interface.to_json()},
                 "experience": self._source.state(),
                 "loop": state | {job: self._last[job] for job in ("log", "eval")},
                 "tally": self._tally.state(),
             }
             if self._settings.keep_weights:
-                self._checkpoints.keep_weights(self.frames, weights)
+                self._checkpoints.keep_weights(self.frames, groups)
             self._checkpoints.save(self.frames, groups, self._source.ring)
             self._folder.note_saved()
         self._last["checkpoint"] = self.frames

@@ -14,9 +14,10 @@ from latentmdp.errors import UserError
 
 def play(env, seed, steps):
     rng = np.random.default_rng(seed)
-    rows = [slots.run(env, slots.Reset(seed))]
+    slot = slots.Slot(env)
+    rows = [slot.run(slots.Reset(seed))]
     while len(rows) <= steps and not rows[-1]["last"]:
-        rows.append(slots.run(env, rng.integers(env.action_space.n)))
+        rows.append(slot.run(rng.integers(env.action_space.n)))
     return {key: np.stack([row[key] for row in rows]) for key in rows[0]}
 
 

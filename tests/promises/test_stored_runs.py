@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from latentmdp.experiments import opening
 from latentmdp.storage.checkpoints import Checkpoints
-from latentmdp.trained import opening
 from latentmdp.training import launch
 from tests.helpers import lines
 from tests.promises.outputs import outputs

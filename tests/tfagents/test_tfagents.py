@@ -44,8 +44,9 @@ def test_a_py_environment_trains_here_and_the_policy_runs_under_its_driver(tmp_p
 
     ours = tfagents.TFAgentsEnv(lambda: Corridor(2))
     for action, steps, terminal in ((2, 1, True), (0, 6, False)):
-        slots.run(ours, slots.Reset(0))
-        rows = [slots.run(ours, np.array(action)) for _ in range(steps)]
+        slot = slots.Slot(ours)
+        slot.run(slots.Reset(0))
+        rows = [slot.run(np.array(action)) for _ in range(steps)]
         assert (rows[-1]["last"], rows[-1]["terminal"]) == (True, terminal)
 
 

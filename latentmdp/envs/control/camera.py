@@ -1,5 +1,6 @@
 """Renders a physics state from any azimuth, with spheres that exist only in the picture."""
 
+from collections.abc import Callable
 from typing import Any
 
 import mujoco
@@ -42,15 +43,28 @@ class OrbitCamera:
         self._camera = mujoco.MjvCamera()
         self._camera.type, self._camera.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, camera
         self._viewport = mujoco.MjrRect(0, 0, size, size)
+        self._has_drawn = False
 
     def render(self, angle: float, spheres: Spheres, frame: int) -> np.ndarray:
         """The current state as uint8 [size, size, 3], from `angle` radians of azimuth."""
         focus = self._update_scene(angle)
         self._add_spheres(focus, spheres, frame)
         image = np.empty((self._size, self._size, 3), np.uint8)
-        with self._physics.contexts.gl.make_current() as gl:
-            gl.call(self._draw, image)
+        self._in_context(self._draw, image)
         return image[::-1]
+
+    def close(self) -> None:
+        """Makes its context current, so that freeing the physics frees the buffers of that one."""
+        if self._has_drawn:
+            self._in_context(lambda: None)
+        self._has_drawn = False
+
+    def _in_context(self, function: Callable[..., None], *arguments: Any) -> None:
+        context, self._has_drawn = self._physics.contexts.gl, True
+        with context.make_current() as gl:
+            # dm_control skips this if it was the last to do it, though another library may have.
+            gl.call(context._platform_make_current)
+            gl.call(function, *arguments)
 
     def _update_scene(self, angle: float) -> np.ndarray:
         model, data = self._physics.model.ptr, self._physics.data.ptr

@@ -18,7 +18,7 @@ Degrees = Annotated[float, Range(-180, 180)]
 Observation = dict[str, np.ndarray]
 
 
-@gin.configurable
+@gin.configurable(denylist=["render_mode"])
 class ControlEnv(gymnasium.Env):
     """A dm_control task from pixels, with a camera angle drawn per episode and per view.
 
@@ -43,7 +43,12 @@ class ControlEnv(gymnasium.Env):
         angle_error: Degrees added to the angle in `context`, but not to the camera's.
         give_angle: Whether `context` holds the angle. The camera moves either way.
         past_actions: How many of the agent's own last actions end `context`, oldest first.
+        proprioception: Adds a vector of that name: the position and the velocity of each joint
+            that a motor drives. It says nothing of where the body is, or which way up.
+        render_mode: For `gymnasium.make`. `render` returns an RGB array whatever this is.
     """
+
+    metadata: dict[str, Any] = {"render_modes": ["rgb_array"]}  # noqa: RUF012
 
     def __init__(
         self,
@@ -63,6 +68,8 @@ class ControlEnv(gymnasium.Env):
         angle_error: Degrees = 0.0,
         give_angle: bool = True,
         past_actions: Count = 0,
+        proprioception: bool = False,
+        render_mode: str | None = None,
     ) -> None:
         if angle_range[0] > angle_range[1]:
             raise UserError(f"ControlEnv.angle_range must be (low, high), not {angle_range}.")
@@ -83,7 +90,8 @@ class ControlEnv(gymnasium.Env):
         self._camera = OrbitCamera(self.physics, camera, image_size, zoom, sphere_radius)
         self.name = f"{domain}_{name}"
         self.action_repeat = action_repeat
-        self.metadata = {"render_fps": 1 / (self._env.control_timestep() * action_repeat)}
+        fps = 1 / (self._env.control_timestep() * action_repeat)
+        self.metadata, self.render_mode = self.metadata | {"render_fps": fps}, render_mode
         self._views, self._episode_frames = views, episode_frames
         self._angle_range = math.radians(angle_range[0]), math.radians(angle_range[1])
         self._eval_angles, self._angle_error = eval_angles, math.radians(angle_error)
@@ -102,6 +110,10 @@ class ControlEnv(gymnasium.Env):
             context=spaces.Box(-1.0, 1.0, (views, 2 * give_angle + self._past.size), np.float32),
             pose=spaces.Box(-np.inf, np.inf, (self.physics.model.nq,), np.float64),
         )
+        self._joints = tasks.driven_joints(self.physics) if proprioception else None
+        if self._joints:
+            size = 2 * len(self._joints[0])
+            self.observation_space["proprioception"] = spaces.Box(-np.inf, np.inf, (size,))
 
     def evaluation_settings(self) -> dict[str, dict[str, Any]]:
         """For each evaluation context, the arguments in which its environment differs."""
@@ -163,16 +175,26 @@ class ControlEnv(gymnasium.Env):
             images.append(self._camera.render(angle, spheres, frame))
         return np.stack(images), self._context(angle)
 
+    def render(self) -> Any:
+        """The first view, as uint8 [size, size, 3]."""
+        return self._camera.render(self._angles[0], self._spheres[0], self._frame).copy()
+
     def close(self) -> None:
+        self._camera.close()
         self.physics.free()
 
     def _observe(self) -> Observation:
         views = zip(self._angles, self._spheres, strict=True)
-        return {
+        observation = {
             "pixels": np.stack([self._camera.render(*view, self._frame) for view in views]),
             "context": np.stack([np.append(self._context(x), self._past) for x in self._angles]),
             "pose": self.physics.data.qpos.copy(),
         }
+        if self._joints:
+            data, (positions, velocities) = self.physics.data, self._joints
+            both = np.concatenate([data.qpos[positions], data.qvel[velocities]], dtype=np.float32)
+            observation["proprioception"] = both
+        return observation
 
     def _context(self, angle: float) -> np.ndarray:
         told = angle + self._angle_error

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 
 import gymnasium
 
+from latentmdp.errors import UserError
+
 _DEVICE = "MUJOCO_EGL_DEVICE_ID"
 
 log = logging.getLogger(__name__)
@@ -28,6 +30,19 @@ def on_own_gpu() -> Iterator[None]:
         yield
     finally:
         del os.environ[_DEVICE]
+
+
+def check_variables(error: Exception) -> None:
+    """If an environment variable explains why MuJoCo cannot start, this raises a `UserError`."""
+    chosen = {
+        x: os.environ[x] for x in (_DEVICE, "MUJOCO_GL", "PYOPENGL_PLATFORM") if x in os.environ
+    }
+    for name, value in chosen.items():
+        if name in str(error) or (name == _DEVICE and isinstance(error, ValueError)):
+            raise UserError(
+                f"MuJoCo cannot render with the environment variable {name}={value}. Change it, "
+                f"or unset it. MuJoCo says: {error}"
+            ) from None
 
 
 def announce(env: gymnasium.Env) -> None:

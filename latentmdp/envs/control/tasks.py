@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+import numpy as np
+
 from latentmdp.envs.control import renderer
 from latentmdp.errors import RunError, UserError, suggest
 
@@ -14,7 +16,9 @@ def _suite() -> Any:
     try:
         with renderer.on_own_gpu():
             from dm_control import suite
-    except (ImportError, AttributeError) as error:  # PyOpenGL raises the latter without libEGL.
+    except (ImportError, AttributeError, RuntimeError, ValueError) as error:
+        # PyOpenGL raises an AttributeError without libEGL.
+        renderer.check_variables(error)
         raise RunError(
             f"MuJoCo cannot render here ({error}). On Debian or Ubuntu, run: "
             f"sudo apt-get install {_EGL_PACKAGES}"
@@ -40,6 +44,20 @@ def find(name: str) -> tuple[str, str]:
 def load(domain: str, task: str) -> Any:
     """The dm_control environment. LQR draws its model at load time, so that draw is fixed."""
     return _suite().load(domain, task, task_kwargs={"random": 0})
+
+
+def driven_joints(physics: Any) -> tuple[list[int], list[int]]:
+    """The places in `qpos` and in `qvel` of the joints that motors drive, or their tendons do."""
+    from mujoco import mjtTrn, mjtWrap  # Like the suite, it opens a GL library on import.
+
+    model, joints = physics.model, set()
+    for kind, (target, _) in zip(model.actuator_trntype, model.actuator_trnid, strict=True):
+        if kind == mjtTrn.mjTRN_JOINT:
+            joints.add(target)
+        elif kind == mjtTrn.mjTRN_TENDON:
+            wraps = model.tendon_adr[target] + np.arange(model.tendon_num[target])
+            joints |= set(model.wrap_objid[wraps][model.wrap_type[wraps] == mjtWrap.mjWRAP_JOINT])
+    return list(model.jnt_qposadr[sorted(joints)]), list(model.jnt_dofadr[sorted(joints)])
 
 
 def default_camera(domain: str) -> int:

@@ -11,7 +11,10 @@ from latentmdp.storage.checkpoints import Checkpoints
 from latentmdp.storage.folder import RunFolder
 
 # What may differ from the stored run, besides the environment's bindings.
-_EVALUATION = ("train.seed", "train.eval_episodes", "train.num_workers", "C51.epsilon_eval")
+_EVALUATION = (
+    *("train.seed", "train.eval_episodes", "train.eval_max_steps", "train.num_workers"),
+    *("train.worker_timeout", "C51.epsilon_eval"),
+)
 
 
 class Stored(NamedTuple):
@@ -28,9 +31,11 @@ def read(path: Path, changes: Sequence[str] = ()) -> config.Config:
     if RunFolder(path).settings() is None:
         raise UserError(f"{path} holds no run: it has no config.gin that a run wrote.")
     given = config.read([path / "config.gin"], changes)
-    of_env = given.reached(given["train.env"].name)
+    of_env = given.reached(given["train.env"].name) if given["train.env"] else set()
+    if given["train.data"] and given["train.data"].name == "Dataset":
+        of_env.add("train.env")  # A run that was trained without one can be given one.
     for binding in given.history[len(given.names.bindings) :]:
-        if not binding.file and binding.key not in _EVALUATION and binding.selector not in of_env:
+        if not (binding.file or {binding.key, binding.selector} & {*_EVALUATION, *of_env}):
             raise UserError(
                 f"{binding.key} cannot change after training. The bindings of this run's "
                 f"environment can, and {', '.join(_EVALUATION)}."
@@ -42,11 +47,12 @@ def load(path: Path, frames: int | None = None, changes: Sequence[str] = ()) -> 
     """The run at the checkpoint of `frames`, or at its newest."""
     given = read(path)
     checkpoint = Checkpoints(path / "checkpoints").load_weights(frames)
-    experiment = Experiment(given, set_threads=False)
+    as_stored = False, RunFolder(path).has_first_format(), checkpoint.interface
+    experiment = Experiment(given, *as_stored)
     if changes:
         trained = experiment.agent.spec
         experiment.close()
-        experiment = Experiment(read(path, changes), set_threads=False)
+        experiment = Experiment(read(path, changes), *as_stored)
         for name in ("frame_shape", "context_size", "actions"):
             if (old := getattr(trained, name)) != (new := getattr(experiment.agent.spec, name)):
                 raise UserError(f"The agent was trained with {name} {old}; this would give {new}.")

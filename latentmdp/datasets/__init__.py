@@ -1,0 +1,1 @@
+"""Fixed datasets: a reader for each format, the data source that they feed, and recording."""
