@@ -98,10 +98,11 @@ def _await(moment: str, process: Process, folder: Path, seconds: float, rng: ran
     if moment in ("any time", "start-up"):
         due = time.monotonic() + rng.uniform(0, seconds)
         until(lambda: time.monotonic() >= due)
-    elif moment == "worker's start":  # Training's comes first, and evaluation's second.
-        count, run = rng.randint(1, 2), psutil.Process(process.pid)
-        until(lambda: count == 1 or _newest(folder) > 200)
-        until(lambda: len(run.children()) >= count)
+    elif moment == "worker's start":
+        whose, run = rng.choice(["trial", "training", "evaluation"]), psutil.Process(process.pid)
+        until(lambda: whose == "trial" or (folder / ".lock").exists())
+        until(lambda: whose != "evaluation" or _newest(folder) > 200)
+        until(lambda: len(run.children()) > (whose == "evaluation"))
         time.sleep(rng.uniform(0, 0.02))
     elif moment == "checkpoint":
         goal = rng.randrange(_SIGNALLED_FRAMES - 50)
@@ -221,6 +222,7 @@ def _wait_for_exit(workers: Sequence[psutil.Process]) -> None:
 
 def _outcome(folder: Path) -> list[object]:
     """The metrics, and everything in the last checkpoint."""
+    from latentmdp.config import gin_files
     from latentmdp.storage import checkpoints
     from latentmdp.storage.folder import RunFolder
 
@@ -229,7 +231,13 @@ def _outcome(folder: Path) -> list[object]:
     lines = [
         {k: v for k, v in line.items() if "perf/" not in k} for line in RunFolder(folder).lines()
     ]
-    return [lines, last.arrays, list(last.replay())]
+    # A stop adds a checkpoint, so the same replay may be cut into other parts.
+    arrays = {name: x for name, x in last.arrays.items() if name != "replay_parts"}
+    parts = [rows for _, rows in last.replay()]
+    settings = gin_files.values((folder / "config.gin").read_text())
+    held = settings["train.replay_capacity"] // settings["train.num_envs"]
+    replay = {k: np.concatenate([x[k] for x in parts])[-held:] for k in (parts[0] if parts else ())}
+    return [lines, arrays, replay]
 
 
 def main() -> None:

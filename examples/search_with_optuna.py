@@ -1,6 +1,8 @@
 """Searches for C51's learning rate with Optuna, and stops the trials that fall behind.
 
-python examples/search_with_optuna.py runs/search 8 examples/catch.gin
+    python examples/search_with_optuna.py runs/search 8 examples/catch.gin
+
+That makes eight trials, each in a folder of its own.
 """
 
 import sys

@@ -1,7 +1,9 @@
+import runpy
 import subprocess
 import sys
 
 import numpy as np
+import optuna
 import pytest
 import tensorflow as tf
 
@@ -10,6 +12,7 @@ from latentmdp import evaluate
 from latentmdp.experiments.experiment import Experiment
 from latentmdp.storage.checkpoints import Checkpoints
 from latentmdp.training import launch
+from tests.faults import QUICK
 from tests.helpers import ROOT, RUN, lines, opened, tiny
 
 EXAMPLES = ROOT / "examples"
@@ -86,3 +89,27 @@ def test_a_worker_gets_the_bindings_of_what_its_environment_refers_to(tmp_path):
         source = opened(experiment)
         ended = [source.start_tick() or len(source.finish_tick()) for _ in range(3)]
     assert ended == [0, 4, 0]
+
+
+def test_each_line_of_metrics_reaches_weights_and_biases(tmp_path, monkeypatch):
+    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
+    for name in ("CACHE", "CONFIG", "DATA"):
+        monkeypatch.setenv(f"WANDB_{name}_DIR", str(tmp_path / name))
+    example = runpy.run_path(str(EXAMPLES / "log_to_wandb.py"))
+    example["main"](str(tmp_path / "run"), str(EXAMPLES / "catch.gin"), *QUICK)
+    example["wandb"].teardown()
+    (record,) = tmp_path.glob("run/wandb/offline-run-*/*.wandb")
+    stored, score = record.read_bytes(), lines(tmp_path / "run")[-1]["eval/return"]
+    assert stored.count(b"perf/memory_bytes") >= 12
+    assert b"eval/return" in stored and repr(score).encode() in stored
+
+
+def test_optuna_prunes_a_trial_that_falls_behind(tmp_path):
+    example = runpy.run_path(str(EXAMPLES / "search_with_optuna.py"))
+    study = optuna.create_study(direction="maximize", pruner=optuna.pruners.MedianPruner(1))
+    study.add_trial(optuna.trial.create_trial(value=1, intermediate_values={400: 1}))
+    study.optimize(lambda x: example["score"](x, tmp_path, EXAMPLES / "catch.gin", QUICK), 1)
+    assert study.trials[-1].state == optuna.trial.TrialState.PRUNED
+    assert lines(tmp_path / "trial1")[-1]["frames"] == 400
+    study = example["main"](str(tmp_path / "search"), "1", str(EXAMPLES / "catch.gin"), *QUICK)
+    assert study.best_value == lines(tmp_path / "search/trial0")[-1]["eval/return"]

@@ -26,6 +26,7 @@ and run that command.
 _SECTIONS = {
     "envs": "Environments",
     "data": "Data sources",
+    "datasets": "Data sources",
     "agents": "Agents",
     "objectives": "Objectives and their distances",
     "models": "World models",

@@ -104,9 +104,7 @@ def test_without_a_simulator_a_run_resumes_exactly_loads_and_is_reported(tmp_pat
 
 def test_an_environment_that_does_not_fit_the_data_is_named(tmp_path):
     bindings = [*SIGNPOST, *on(helpers.STORED / "c51", 1)]
-    with pytest.raises(
-        UserError, match=r"dataset has frames of .* but Signpost has frames of 8"
-    ):
+    with pytest.raises(UserError, match=r"dataset has frames of .* but Signpost has frames of 8"):
         Experiment.read([], bindings)
     assert Experiment.read([], [*bindings, "train.eval_episodes = 0"]).env is None
 

@@ -51,7 +51,8 @@ def test_a_stored_run_opens_whole_and_extends(original, tmp_path):
     assert summary["updates"] > before.group("loop")["updates"] > 0
     kept = int(before.group("loop")["lines"])
     assert lines(folder)[:kept] == lines(original)[:kept] != []
+    assert opening.load(folder).frames == summary["frames"]
 
 
 def test_each_agent_has_one_and_so_has_a_users_objective():
-    assert {folder.name for folder in FOLDERS} == {"sac", "c51", "donut", "extended"}
+    assert {folder.name for folder in FOLDERS} == {"sac", "c51", "donut", "extended", "dropped"}
