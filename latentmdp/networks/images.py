@@ -29,8 +29,8 @@ def warp(pixels: tf.Tensor, squeeze: tf.Tensor, shear: tf.Tensor, offsets: tf.Te
     centre = (width - 1) / 2
     x, y = tf.range(float(width)) - centre, tf.range(float(height))[:, None]
     squeeze, shear, offsets = (a[..., None, None] for a in (squeeze, shear, offsets))
-    row = tf.clip_by_value(tf.round(y + shear * x + offsets[0]), 0, height - 1)
-    column = tf.clip_by_value(tf.round(squeeze * x + offsets[1] + centre), 0, width - 1)
+    row = tf.clip_by_value(tf.math.rint(y + shear * x + offsets[0]), 0, height - 1)
+    column = tf.clip_by_value(tf.math.rint(squeeze * x + offsets[1] + centre), 0, width - 1)
     flat = tf.reshape(pixels, [batch, frames, height * width, channels])
     return tf.gather(flat, tf.cast(row * width + column, tf.int32), axis=2, batch_dims=1)
 
@@ -46,6 +46,10 @@ def patches(pixels: tf.Tensor, size: int) -> tf.Tensor:
     """[batch, rows, columns, frames · size · size · channels] of patches that do not overlap."""
     _, frames, height, width, channels = pixels.shape
     rows, columns = height // size, width // size
-    tiles = tf.reshape(pixels, [-1, frames, rows, size, columns, size * channels])
-    tiles = tf.transpose(tiles, [0, 2, 4, 1, 3, 5])
+    shape, order = [-1, frames, rows, size, columns], [0, 2, 4, 1, 3, 5]
+    if size * channels % 4:
+        tiles = tf.transpose(tf.reshape(pixels, [*shape, size * channels]), order)
+    else:  # Moving four bytes at a time is several times as fast.
+        words = tf.bitcast(tf.reshape(pixels, [*shape, size * channels // 4, 4]), tf.int32)
+        tiles = tf.bitcast(tf.transpose(words, order), tf.uint8)
     return tf.reshape(tiles, [-1, rows, columns, frames * size * size * channels])
