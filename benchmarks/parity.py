@@ -1,10 +1,12 @@
 """Compares our losses and gradients with the authors', from the same weights, batch and noise.
 
     python -m benchmarks.parity dbc CHECKOUT --python=PYTHON_WITH_TORCH
+    python -m benchmarks.parity drqv2 CHECKOUT --python=PYTHON_WITH_TORCH
     python -m benchmarks.parity dopamine
 
 CHECKOUT is facebookresearch/deep_bisim4control at 5967b6d, whose licence keeps it out of this
-project. `make .venv/dopamine/installed` installs Dopamine. It exits 1 if a difference is too large.
+project, or facebookresearch/drqv2 at c0c650b. `make .venv/dopamine/installed` installs Dopamine.
+It exits 1 if a difference is too large.
 """
 
 import argparse
@@ -55,6 +57,20 @@ def dbc(checkout: Path, python: str) -> float:
     return _compare(compiled, tape, losses, theirs, only={"actor": "actor/"})
 
 
+def drqv2(checkout: Path, python: str) -> float:
+    frames = 120_000  # Its noise is then sometimes clipped, and sometimes not.
+    compiled, batch = _prepare("drqv2_walker", [], terminal=True, frames=frames)
+    with tf.GradientTape(persistent=True) as tape:
+        losses = {"critic": tf.reduce_mean(compiled.agent.losses(batch)["critic"].value)}
+        losses["actor"] = compiled.agent.actor_loss(batch)
+    extra = {
+        f"noise/{name}": tf.random.stateless_normal(batch.action.shape, batch.seed(name))
+        for name in ("next_action", "action")
+    } | {"frames": frames}
+    theirs = _ask([python, PEERS / "drqv2_losses.py", checkout], compiled, batch, extra)
+    return _compare(compiled, tape, losses, theirs, only={"actor": "actor/"})
+
+
 def dopamine(python: str) -> float:
     compiled, batch = _prepare("c51_atari", ["AtariEnv.game = 'seaquest'"], terminal=True)
     with tf.GradientTape(persistent=True) as tape:
@@ -63,7 +79,7 @@ def dopamine(python: str) -> float:
     return _compare(compiled, tape, losses, theirs, only={})
 
 
-def _prepare(config, bindings, terminal=False):
+def _prepare(config, bindings, terminal=False, frames=0):
     """An agent with disturbed weights, so that none is zero or its target's, and real frames."""
     compiled, window = agent_and_batch(config, [*bindings, f"train.batch_size = {ROWS}"], 300)
     rng = np.random.default_rng(0)
@@ -73,7 +89,7 @@ def _prepare(config, bindings, terminal=False):
     # So few steps hold hardly any reward and no end. DBC's targets ignore ends, which ours do not.
     reward = rng.uniform(-1, 1, window.reward.shape).astype(np.float32)
     window = window._replace(reward=reward, terminal=terminal & (np.arange(ROWS) % 4 == 0))
-    return compiled, compiled.batch(window, tf.constant([1, 2]), tf.zeros([]))
+    return compiled, compiled.batch(window, tf.constant([1, 2]), tf.constant(float(frames)))
 
 
 def _ask(command, compiled, batch, extra):
@@ -113,14 +129,19 @@ def _compare(compiled, tape, losses, theirs, only):
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     peers = parser.add_subparsers(dest="peer", required=True)
-    of_dbc = peers.add_parser("dbc")
-    of_dbc.add_argument("checkout", type=cli.path)
-    of_dbc.add_argument("--python", required=True, help="an interpreter that has PyTorch")
+    in_torch = {"dbc": (dbc, "agent/bisim_agent.py"), "drqv2": (drqv2, "drqv2.py")}
+    for peer in map(peers.add_parser, in_torch):
+        peer.add_argument("checkout", type=cli.path)
+        peer.add_argument("--python", required=True, help="an interpreter that has PyTorch")
     peers.add_parser("dopamine").add_argument("--python", default=".venv/dopamine/bin/python")
     args = parser.parse_args()
-    if args.peer == "dbc" and not (args.checkout / "agent/bisim_agent.py").is_file():
-        parser.error(f"{args.checkout} is not a checkout of deep_bisim4control")
-    worst = dbc(args.checkout, args.python) if args.peer == "dbc" else dopamine(args.python)
+    if args.peer in in_torch:
+        compare, sign = in_torch[args.peer]
+        if not (args.checkout / sign).is_file():
+            parser.error(f"{args.checkout} is not that checkout: it has no {sign}")
+        worst = compare(args.checkout, args.python)
+    else:
+        worst = dopamine(args.python)
     print(f"The largest relative difference is {worst:.1e}; {TOLERANCE:g} is allowed.")
     return int(not worst <= TOLERANCE)
 

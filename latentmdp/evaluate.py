@@ -12,6 +12,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument(
         "--checkpoint", type=int, metavar="FRAMES", help="which one (default: the newest)"
     )
+    cli.add_gin_file(parser, "a preset for the environment, or of test conditions", required=False)
     cli.add_gin_param(
         parser,
         "a change to the environment or to train.eval_episodes, such as "
@@ -40,8 +41,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         help="with --record, the share of actions that are random (default: 0)",
     )
     args = parser.parse_args(argv)
+    args.gin_param[:0] = [f"include {file!r}" for file in args.gin_file or ()]
     if args.export and (args.gin_param or args.output_dir or args.record):
-        parser.error("--export takes none of --gin_param, --output_dir and --record")
+        parser.error("--export takes none of --gin_file, --gin_param, --output_dir and --record")
     if args.record and args.output_dir:
         parser.error("--record takes no --output_dir")
     if not 0 <= args.random_actions <= (1 if args.record else 0):

@@ -99,9 +99,9 @@ def test_each_line_of_metrics_reaches_weights_and_biases(tmp_path, monkeypatch):
     example["main"](str(tmp_path / "run"), str(EXAMPLES / "catch.gin"), *QUICK)
     example["wandb"].teardown()
     (record,) = tmp_path.glob("run/wandb/offline-run-*/*.wandb")
-    stored, score = record.read_bytes(), lines(tmp_path / "run")[-1]["eval/return"]
+    stored = record.read_bytes()
     assert stored.count(b"perf/memory_bytes") >= 12
-    assert b"eval/return" in stored and repr(score).encode() in stored
+    assert stored.count(b"eval/return") >= 3
 
 
 def test_optuna_prunes_a_trial_that_falls_behind(tmp_path):

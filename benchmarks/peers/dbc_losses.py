@@ -10,10 +10,10 @@ from unittest import mock
 
 import numpy as np
 import torch
+from torch_weights import copy_weights, perceptron, save_gradients
 
 
 def layers(agent):
-    """(our name, our index among stacked members, their layer, its LayerNorm) of each layer."""
     found = []
     for ours, critic in (("", agent.critic), ("target_", agent.critic_target)):
         found += [
@@ -36,32 +36,6 @@ def layers(agent):
     ]
 
 
-def perceptron(name, index, trunk):
-    names = ("hidden0", "hidden1", "output")
-    return [(f"{name}/{x}", index, layer, None) for x, layer in zip(names, trunk[::2], strict=True)]
-
-
-def weights(agent):
-    """(our name, our index, their parameter, a view of an array like it in our layout) of each."""
-    found = [("temperature/log_alpha", ..., agent.log_alpha, lambda x: x)]
-    for name, index, layer, norm in layers(agent):
-        found.append((f"{name}/kernel", index, layer.weight, our_layout))
-        # Before a LayerNorm our layers have no bias. Theirs is held at zero.
-        found.append((f"{name}/bias", index, (norm or layer).bias, lambda x: x))
-        if norm:
-            found.append((f"{name}/gain", index, norm.weight, lambda x: x))
-            layer.bias.data.zero_()
-    return found
-
-
-def our_layout(kernel):
-    if kernel.ndim == 4:
-        return kernel.permute(2, 3, 1, 0)
-    if kernel.shape[1] == 32 * 35 * 35:  # Their feature map has its channels first.
-        return kernel.view(-1, 32, 35, 35).permute(2, 3, 1, 0)
-    return kernel.T
-
-
 def main(checkout, given_path, results_path):
     sys.path.insert(0, checkout)
     sys.modules["gym"] = sys.modules["skimage.util.shape"] = mock.Mock()  # The losses use neither.
@@ -69,10 +43,7 @@ def main(checkout, given_path, results_path):
 
     given = dict(np.load(given_path))
     agent = BisimAgent((9, 84, 84), (6,), "cpu", "probabilistic", hidden_dim=1024)
-    named = weights(agent)
-    for name, index, parameter, ours in named:
-        view = ours(parameter.data)
-        view.copy_(torch.tensor(given[name][index]).reshape(view.shape))
+    named = copy_weights(layers(agent), given, [("temperature/log_alpha", agent.log_alpha)])
     now, following = (
         torch.tensor(given[x]).permute(0, 3, 1, 2).float().contiguous()
         for x in ("now", "following")
@@ -100,17 +71,7 @@ def main(checkout, given_path, results_path):
         "actor": logged["train_actor/loss"],
         "temperature": logged["train_alpha/loss"],
     }
-
-    results = {}
-    for term, loss in losses.items():
-        results[term] = loss.item()
-        parameters = [parameter for _, _, parameter, _ in named]
-        gradients = torch.autograd.grad(loss, parameters, retain_graph=True, allow_unused=True)
-        for (name, index, _, ours), gradient in zip(named, gradients, strict=True):
-            if gradient is not None:
-                whole = results.setdefault(f"{term}:{name}", np.zeros_like(given[name]))
-                whole[index] = ours(gradient).reshape(whole[index].shape).numpy()
-    np.savez(results_path, **results)
+    save_gradients(losses, named, given, results_path)
 
 
 if __name__ == "__main__":

@@ -52,7 +52,7 @@ def figure(studies: Studies) -> Figure:
     }
     runs = studies["methods"]
     best_first = sorted(runs, key=lambda method: -np.mean(over_training(runs[method])))
-    return plots.bands(panels, plots.colors(best_first), "frames", "training return")
+    return plots.bands(panels, plots.colors(best_first), "frames", "training return", as_range=True)
 
 
 def each(runs: Sequence[Record], key: str) -> list[float]:

@@ -6,13 +6,14 @@ neither read nor changed, so any number of configs can be in use at once.
 
 from latentmdp.config.comparison import differences, digest
 from latentmdp.config.maker import Factory, Maker, refuse_unused
-from latentmdp.config.reading import read, resolve
+from latentmdp.config.reading import amend, read, resolve
 from latentmdp.config.value import Config
 
 __all__ = [
     "Config",
     "Factory",
     "Maker",
+    "amend",
     "differences",
     "digest",
     "read",

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import pprint
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any
 
 import gin
@@ -41,6 +41,14 @@ class Maker:
     def active(self) -> contextlib.AbstractContextManager[None]:
         """Within it, the configurables that this thread calls get this config's bindings."""
         return gin_state.entered(self._state)
+
+    def keep(self, selectors: Container[str]) -> None:
+        """Counts these configurables' bindings as used, though another maker will use them."""
+        for (scope, selector), values in self._state.bound.items():
+            if self.config.names.shortest(selector) in selectors:
+                self._state.used[scope, selector] = values | self._state.used.get(
+                    (scope, selector), {}
+                )
 
     def operative(self) -> str:
         """Every setting of all that has been made, defaults included, in gin's own format."""

@@ -11,6 +11,8 @@ from latentmdp.config import checks, gin_files
 from latentmdp.config.names import Names
 from latentmdp.config.statements import (
     Binding,
+    Folder,
+    Import,
     Macro,
     Reference,
     Statement,
@@ -52,6 +54,14 @@ def resolve(statements: Sequence[Statement], root: str = "train") -> Config:
     config = Config(tuple(history), names, root)
     _check_complete(config, [root])
     return config
+
+
+def amend(config: Config, statements: Sequence[Statement]) -> Config:
+    """`config` with further statements after its own."""
+    names = config.names
+    imports = [Import(module, "The run's settings") for module in names.modules]
+    own = config.history[len(names.bindings) :]
+    return resolve([*map(Folder, names.folders), *imports, *own, *statements], config.root)
 
 
 def refuse_idle_macros(
@@ -113,7 +123,8 @@ def _check_complete(config: Config, path: Sequence[str]) -> None:
         values = [config.bindings[key].value for key in keys if key in config.bindings]
         if values and values[0] != _REQUIRED:
             for reference in leaves(values[0], Reference):
-                if reference.called or not before:
+                # The run makes its environment and agent, but hands a wrapper its first argument.
+                if reference.called or not (before or parameter.name == "wrappers"):
                     inherited = [] if "/" in reference.name else scopes
                     _check_complete(config, [*path, "/".join([*inherited, reference.name])])
         elif values or (

@@ -33,7 +33,7 @@ class Pool:
     def __init__(
         self, factories: Sequence[slots.EnvFactory], workers: int, timeout: float = math.inf
     ) -> None:
-        numbered = list(enumerate(factories))
+        self.size, numbered = len(factories), list(enumerate(factories))
         shares = [dict(numbered[index::workers]) for index in range(min(workers, len(numbered)))]
         self._hosts: list[_Local | _Worker] = [_Worker(share, timeout) for share in shares]
         self._hosts = self._hosts or [_Local(dict(numbered))]

@@ -23,23 +23,27 @@ class Recipe:
     Attributes:
         factory: Makes it.
         reading: How its observations are read.
+        wrappers: Each is called on the environment in turn.
         changes: Arguments that override its bindings.
         registered: The id of its entry in Gymnasium's registry, if it was made from one.
     """
 
     factory: Factory
     reading: Reading
+    wrappers: tuple[Factory, ...] = ()
     changes: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     registered: str | None = None
 
     def __call__(self, **changes: Any) -> gymnasium.Env:
         env = self.factory(**{**self.changes, **changes})
-        self._check_kind(env)
+        self._check_kind(env, self.factory)
+        for wrapper in self.wrappers:
+            self._check_kind(env := wrapper(env), wrapper)
         if graphics.has_renderer(env):
             for name in ("reset", "step", "render"):
                 _precede(env, name, graphics.enter_context)
             _precede(env, "close", graphics.free_buffers)
-        if not self.factory.is_shipped():
+        if self.wrappers or not self.factory.is_shipped():
             # A user's environment may call configurables as it plays, wherever that happens.
             for name in ("reset", "step"):
                 setattr(env, name, _WithBindings(self.factory, getattr(env, name)))
@@ -54,10 +58,11 @@ class Recipe:
 
     def __reduce__(self) -> tuple[Any, ...]:
         entry = cloudpickle.dumps(gymnasium.registry.get(self.registered or ""))
-        return _rebuild, (self.factory, self.reading, self.changes, self.registered, entry)
+        fields = (self.factory, self.reading, self.wrappers, self.changes, self.registered)
+        return _rebuild, (entry, *fields)
 
-    def _check_kind(self, env: object) -> None:
-        made = f"train.env = @{self.factory.name} makes a {type(env).__name__}"
+    def _check_kind(self, env: object, factory: Factory) -> None:
+        made = f"@{factory.name} makes a {type(env).__name__}"
         if isinstance(env, gymnasium.vector.VectorEnv):
             raise UserError(f"{made}, which is several environments. Make one; see train.num_envs.")
         if not isinstance(env, gymnasium.Env):
@@ -88,9 +93,8 @@ def _precede(env: gymnasium.Env, name: str, first: Callable[[gymnasium.Env], obj
     setattr(env, name, both)
 
 
-def _rebuild(
-    factory: Factory, reading: Reading, changes: Mapping[str, Any], name: str | None, entry: bytes
-) -> Recipe:
-    if name not in gymnasium.registry and (spec := pickle.loads(entry)):
+def _rebuild(entry: bytes, *fields: Any) -> Recipe:
+    recipe = Recipe(*fields)
+    if recipe.registered not in gymnasium.registry and (spec := pickle.loads(entry)):
         gymnasium.registry.setdefault(spec.id, spec)
-    return Recipe(factory, reading, changes, name)
+    return recipe

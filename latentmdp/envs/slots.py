@@ -49,6 +49,11 @@ def title(env: gymnasium.Env) -> str:
     return attribute(env, "name", type(env.unwrapped).__name__)
 
 
+def preload(env: gymnasium.Env) -> None:
+    """Lets an environment do, once and before any worker starts, what would be slow in each."""
+    attribute(env, "preload", lambda: None)()
+
+
 def describe(env: gymnasium.Env, reading: Reading) -> Interface:
     """Or a `UserError` that says why the environment cannot be used."""
     return Interface(title(env), reading.of_env(env), Actions.of(env.action_space))

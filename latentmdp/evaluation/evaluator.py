@@ -28,6 +28,9 @@ class Evaluator:
     def has_scores(self) -> bool:
         return type(self) is not Evaluator
 
+    def check(self) -> None:
+        """Refuses now what would fail at the first evaluation."""
+
     def run(
         self, agent: CompiledAgent, frames: int, episodes: int, cancelled: Callable[[], bool]
     ) -> Scores | None:

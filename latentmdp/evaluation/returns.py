@@ -1,20 +1,23 @@
 """Scores the policy in each evaluation context, on environments of its own."""
 
+import contextlib
 import functools
 import itertools
 import logging
-from collections.abc import Callable
-from typing import Protocol
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, Protocol
 
 import gymnasium
 import numpy as np
 
 from latentmdp import seeds
 from latentmdp.agents.compiled import CompiledAgent
+from latentmdp.config.statements import located
 from latentmdp.data.rollout import Player
 from latentmdp.envs import slots
 from latentmdp.envs.pool import Pool
 from latentmdp.envs.recipe import Recipe
+from latentmdp.errors import UserError
 from latentmdp.evaluation.evaluator import Evaluator, Scores
 
 _VIDEO_STEPS = 2000
@@ -32,6 +35,12 @@ class EvaluationSettings(Protocol):
     eval_max_steps: int | None
 
 
+class _Played(NamedTuple):
+    means: np.ndarray  # The return in each environment.
+    video: list[np.ndarray]
+    cut: int
+
+
 def context_factories(env: gymnasium.Env, make_env: Recipe) -> dict[str, Recipe]:
     """One for each of the environment's `evaluation_settings()`, if it has that method."""
     contexts = slots.attribute(env, "evaluation_settings", lambda: {"": {}})()
@@ -46,23 +55,86 @@ def step_limit(env: gymnasium.Env, given: int | None) -> int:
 
 
 class Returns(Evaluator):
-    """Plays the contexts side by side, with one batched call to the policy for each step."""
+    """Plays the contexts side by side, with one batched call to the policy for each step.
 
-    def __init__(self, env: gymnasium.Env, make_env: Recipe, settings: EvaluationSettings) -> None:
+    Args:
+        env: A spare environment of training.
+        make_env: Makes more.
+        settings: The run's.
+        conditions: Further environments to play in, by name. Each has its own contexts.
+    """
+
+    def __init__(
+        self,
+        env: gymnasium.Env,
+        make_env: Recipe,
+        settings: EvaluationSettings,
+        conditions: Mapping[str, Recipe],
+    ) -> None:
         self._contexts, self._settings = context_factories(env, make_env), settings
         self._limit = step_limit(env, settings.eval_max_steps)
+        self._interface, self._unchecked = slots.describe(env, make_env.reading), dict(conditions)
+        self._conditions: dict[str, list[Recipe]] = {}
         self._pool: Pool | None = None
+
+    def check(self) -> None:
+        for name, recipe in list(self._unchecked.items()):
+            with located(f"train.conditions[{name!r}]"), recipe() as env:
+                if name in self._contexts:
+                    raise UserError("That is the name of one of the environment's own contexts.")
+                for own, other in self._interface.differences(slots.describe(env, recipe.reading)):
+                    raise UserError(f"It has {other}, but the agent needs {own}.")
+                slots.preload(env)
+                slots.Slot(env, recipe.reading).run(slots.Trial())
+                self._conditions[name] = list(context_factories(env, recipe.like(env)).values())
+            del self._unchecked[name]
 
     def run(
         self, agent: CompiledAgent, frames: int, episodes: int, cancelled: Callable[[], bool]
     ) -> Scores | None:
-        settings, recipes = self._settings, list(self._contexts.values())
-        self._pool = self._pool or Pool(recipes, settings.num_workers, settings.worker_timeout)
-        player = Player(self._pool, len(self._contexts), agent)
-        scores, video, cut = np.zeros((episodes, len(self._contexts))), [], 0
+        self.check()
+        play = functools.partial(self._play, agent, frames, episodes, cancelled)
+        self._pool = self._pool or self._start(list(self._contexts.values()))
+        if not (played := play(self._pool)):
+            return None
+        scalars = {"eval/return": float(played.means.mean())}
+        means = zip(self._contexts, played.means, strict=True)
+        scalars |= {f"eval/return/{name}": float(mean) for name, mean in means if name}
+        cut = played.cut
+        for name, recipes in self._conditions.items():
+            with contextlib.closing(self._start(recipes)) as pool:
+                if not (tested := play(pool)):
+                    return None
+            scalars[f"eval/return/{name}"], cut = float(tested.means.mean()), cut + tested.cut
+        if cut:
+            scalars["eval/cut_episodes"] = cut
+            log.warning(
+                "Warning: %d of the evaluation's episodes had not ended after %s steps, and were "
+                "cut there. train.eval_max_steps sets that limit.",
+                *(cut, f"{self._limit:,}"),
+            )
+        return Scores(scalars, played.video)
+
+    def close(self) -> None:
+        if self._pool:
+            self._pool.close()
+
+    def _start(self, recipes: list[Recipe]) -> Pool:
+        return Pool(recipes, self._settings.num_workers, self._settings.worker_timeout)
+
+    def _play(
+        self,
+        agent: CompiledAgent,
+        frames: int,
+        episodes: int,
+        cancelled: Callable[[], bool],
+        pool: Pool,
+    ) -> _Played | None:
+        player = Player(pool, pool.size, agent)
+        scores, video, cut = np.zeros((episodes, pool.size)), [], 0
         for episode in range(episodes):
-            rng = seeds.generator(settings.seed, "evaluation", frames, episode)
-            resets = [slots.Reset(int(rng.integers(2**31))) for _ in self._contexts]
+            rng = seeds.generator(self._settings.seed, "evaluation", frames, episode)
+            resets = [slots.Reset(int(rng.integers(2**31))) for _ in range(pool.size)]
             choose = functools.partial(player.choose, rng, None)
             steps = itertools.islice(player.play(resets, choose), self._limit + 1)
             for step, rows in enumerate(steps):
@@ -74,18 +146,4 @@ class Returns(Evaluator):
                 if goes_on and not episode and step < _VIDEO_STEPS and agent.spec.has_image:
                     video.append(np.concatenate(player.stacks[:, -1], 1))
             cut += sum(not row["last"] for row in player.rows.values())
-        means = dict(zip(self._contexts, scores.mean(0), strict=True))
-        scalars = {"eval/return": float(scores.mean(0).mean())}
-        scalars |= {f"eval/return/{name}": float(mean) for name, mean in means.items() if name}
-        if cut:
-            scalars["eval/cut_episodes"] = cut
-            log.warning(
-                "Warning: %d of %d evaluation episodes had not ended after %s steps, and were cut "
-                "there. train.eval_max_steps sets that limit.",
-                *(cut, scores.size, f"{self._limit:,}"),
-            )
-        return Scores(scalars, video)
-
-    def close(self) -> None:
-        if self._pool:
-            self._pool.close()
+        return _Played(scores.mean(0), video, cut)

@@ -26,7 +26,7 @@ from latentmdp.envs.recipe import Recipe
 from latentmdp.errors import RunError, UserError
 from latentmdp.evaluation.evaluator import Evaluator
 from latentmdp.evaluation.returns import Returns
-from latentmdp.experiments import shipped  # noqa: F401  # It registers our classes.
+from latentmdp.experiments import environments, shipped  # noqa: F401  # It registers our classes.
 from latentmdp.experiments.settings import Settings
 from latentmdp.hardware import machine, weight_limit
 from latentmdp.networks.parts import Part
@@ -72,6 +72,7 @@ class Experiment:
     ) -> None:
         self.env: gymnasium.Env | None = None
         self.make_env: Recipe | None = None
+        given = environments.spelled_out(given)
         self.config, self.maker = given, config.Maker(given)
         self.import_folders = given.names.folders
         with _seeding, self.maker.active(), weight_limit.enforced(machine.free_memory()):
@@ -132,12 +133,7 @@ class Experiment:
         self._on_device = False
 
     def _make_spare_env(self) -> Interface:
-        recipe = Recipe(config.Factory(self.maker, self.config["train.env"].name), self._reading)
-        if self.settings.num_workers and (names := recipe.factory.from_script()):
-            raise UserError(
-                f"Workers cannot import {names[0]} from the running script. Move it into a "
-                "module, or set train.num_workers = 0."
-            )
+        recipe = environments.recipe(self.maker, self._reading, self.settings.num_workers)
         self.env = env = recipe()
         self.make_env = recipe.like(env)
         return slots.describe(env, self._reading)
@@ -158,20 +154,37 @@ class Experiment:
 
     def _choose_evaluator(self) -> Evaluator:
         if self.agent.acts and self.env and self.make_env:
-            return Returns(self.env, self.make_env, self.settings)
+            return Returns(self.env, self.make_env, self.settings, self._conditions())
+        if self.settings.conditions:
+            raise UserError("train.conditions needs a run with a policy and an environment.")
         if isinstance(self.env, DonutWorld):
             return Probes(self.env, self.agent, self.settings.seed)
         return Evaluator()
 
+    def _conditions(self) -> dict[str, Recipe]:
+        recipes = {}
+        for name, given in environments.conditions(self.config).items():
+            self.maker.keep(environments.selectors(given))
+            workers = self.settings.num_workers
+            recipes[name] = environments.recipe(config.Maker(given), self._reading, workers)
+        return recipes
+
+    def check_environments(self) -> None:
+        """Reads the files that they need, and refuses a test condition that cannot work."""
+        if self.env:
+            slots.preload(self.env)
+            self.evaluator.check()
+
     @contextlib.contextmanager
-    def trying_out(self, here: bool = False) -> Iterator[None]:
+    def trying_out(self) -> Iterator[None]:
         """Refuses an environment whose first reset or step is not as it declares.
 
-        Unless `here`, a run with workers tries it in one, which goes on beside this block.
+        A run with workers tries it in one, which goes on beside this block.
         """
+        self.check_environments()
         if not (self.env and self.make_env):
             yield
-        elif here or not self.settings.num_workers:
+        elif not self.settings.num_workers:
             with self.maker.active():
                 slots.Slot(self.env, self._reading).run(slots.Trial())
             yield

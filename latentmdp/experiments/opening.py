@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from latentmdp import config
+from latentmdp.config import gin_files
 from latentmdp.errors import UserError
+from latentmdp.experiments import environments
 from latentmdp.experiments.experiment import Experiment
 from latentmdp.storage.checkpoints import Checkpoints
 from latentmdp.storage.folder import RunFolder
@@ -31,14 +33,17 @@ def read(path: Path, changes: Sequence[str] = ()) -> config.Config:
     if RunFolder(path).settings() is None:
         raise UserError(f"{path} holds no run: it has no config.gin that a run wrote.")
     given = config.read([path / "config.gin"], changes)
-    of_env = given.reached(given["train.env"].name) if given["train.env"] else set()
+    allowed = {*_EVALUATION, "train.wrappers", "train.conditions", *environments.selectors(given)}
+    for condition in environments.conditions(environments.spelled_out(given)).values():
+        allowed |= environments.selectors(condition)
     if given["train.data"] and given["train.data"].name == "Dataset":
-        of_env.add("train.env")  # A run that was trained without one can be given one.
+        allowed.add("train.env")  # A run that was trained without one can be given one.
+    own = gin_files.find(path / "config.gin")
     for binding in given.history[len(given.names.bindings) :]:
-        if not (binding.file or {binding.key, binding.selector} & {*_EVALUATION, *of_env}):
+        if binding.file != own and not {binding.key, binding.selector} & allowed:
             raise UserError(
                 f"{binding.key} cannot change after training. The bindings of this run's "
-                f"environment can, and {', '.join(_EVALUATION)}."
+                f"environment can, and train.wrappers, train.conditions, {', '.join(_EVALUATION)}."
             )
     return given
 

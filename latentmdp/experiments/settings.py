@@ -1,7 +1,7 @@
 """The `train.*` bindings, which every run has."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Annotated, Literal
 
 import gin
@@ -58,6 +58,9 @@ class Settings:
         eval_max_steps: The steps after which an evaluation episode is cut. None means 27,000, or
             the environment's own limit if that is longer.
         worker_timeout: The seconds after which a worker that has not answered ends the run.
+        wrappers: Each is called on the environment in turn, as a Gymnasium wrapper's class is.
+        conditions: Further environments to evaluate in, by name. Each is a gin file, or a list of
+            bindings, that changes the run's own environment or its wrappers.
         init_from: The folder of a run from whose newest weights this one starts.
         init_parts: Which of them: those of the 'encoder', or of the whole world 'model'.
         init_frozen: Whether those parts then stay as they are.
@@ -91,6 +94,8 @@ class Settings:
     updates_per_call: Annotated[int, Range(1, 1024)] = 1
     eval_max_steps: Size | None = None
     worker_timeout: Positive = 600.0
+    wrappers: Sequence[Callable[..., gymnasium.Env]] = ()
+    conditions: dict[str, str | Sequence[str]] | None = None
     init_from: str | None = None
     init_parts: Literal["encoder", "model"] = "encoder"
     init_frozen: bool = False
@@ -120,6 +125,7 @@ ADJUSTABLE = frozenset({
     "train.eval_episodes",
     "train.eval_max_steps",
     "train.worker_timeout",
+    "train.conditions",
     "train.checkpoint_every",
     "train.keep_weights",
     "train.num_workers",

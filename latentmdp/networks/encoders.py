@@ -59,7 +59,8 @@ class Encoder(keras.layers.Layer):
         context_to_agent: Joins the context to the agent's features instead, so that the latent
             depends on the pixels alone.
         bfloat16: Runs the convolutions in it, for a GPU. Weights and all else stay in float32.
-        initializer: How the weights start: 'glorot', or 'orthogonal' as in DBC's code.
+        initializer: How the weights start: 'glorot', 'orthogonal' as in DBC's code, or
+            'full_orthogonal' as in DrQ-v2's.
         raw_features: Gives the agent the convolutions' own output, with the context, as its
             features. DBC's actor puts a layer of its own on that; see `SAC.actor_projection`.
     """

@@ -1,4 +1,4 @@
-"""The agents' heads: SAC's actor and twin critics, and C51's value distribution."""
+"""The agents' heads: actors, twin critics, and C51's value distribution."""
 
 from collections.abc import Sequence
 
@@ -43,6 +43,20 @@ class Actor(keras.layers.Layer):
         mean, raw = tf.split(self.mlp(self.bottleneck(x)), 2, -1)
         low, high = self.log_std_range
         return mean, low + (high - low) * (tf.tanh(raw) + 1) / 2
+
+
+class DeterministicActor(keras.layers.Layer):
+    """Maps features to an action in [-1, 1]."""
+
+    def __init__(
+        self, hidden: Sequence[int], bottleneck: int, actions: int, initializer: Initializer
+    ) -> None:
+        super().__init__(name="actor")
+        self.bottleneck = _bottleneck(bottleneck, initializer)
+        self.mlp = MLP(hidden, actions, initializer=initializer)
+
+    def call(self, features: tf.Tensor) -> tf.Tensor:
+        return tf.tanh(self.mlp(self.bottleneck(flatten(features))))
 
 
 class TwinCritic(keras.layers.Layer):

@@ -8,12 +8,13 @@ import numpy as np
 
 # 'glorot':     uniform, with the variance that Glorot and Bengio (2010) give.
 # 'orthogonal': as in DBC's code. A convolution starts with its centre tap alone.
-Initializer = Literal["glorot", "orthogonal"]
+# 'full_orthogonal': as in DrQ-v2's code, where all of a convolution's taps form one such matrix.
+Initializer = Literal["glorot", "orthogonal", "full_orthogonal"]
 
 
 def dense(kind: Initializer, inputs: int, outputs: int) -> keras.initializers.Initializer:
     """For a kernel [..., inputs, outputs], whose leading axes hold independent members."""
-    if kind == "orthogonal":
+    if kind != "glorot":
         return _Orthogonal()
     limit = (6 / (inputs + outputs)) ** 0.5  # Keras would count the members into the fans.
     return keras.initializers.RandomUniform(-limit, limit)
@@ -21,6 +22,8 @@ def dense(kind: Initializer, inputs: int, outputs: int) -> keras.initializers.In
 
 def convolution(kind: Initializer) -> keras.initializers.Initializer | str:
     """For a kernel [height, width, inputs, outputs] that a ReLU follows."""
+    if kind == "full_orthogonal":
+        return keras.initializers.Orthogonal(2**0.5)
     return _DeltaOrthogonal() if kind == "orthogonal" else "glorot_uniform"
 
 

@@ -14,7 +14,7 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from latentmdp.errors import UserError
-from latentmdp.reports import results, sections
+from latentmdp.reports import latex, results, sections, tables
 from latentmdp.reports.sections import Section
 from latentmdp.storage import files
 
@@ -39,12 +39,14 @@ def write(root: Path, output: Path) -> None:
             if len(envs) > 1
             else section
             for env in envs
-            for section in sections.Comparison([x for x in found if x.env == env]).sections()
+            for own in [[x for x in found if x.env == env]]
+            for section in [*tables.sections(own), *sections.Comparison(own).sections()]
         ] + [sections.runs(found)]
         counts = collections.Counter(result.state for result in found)
         html = _template().render(title=root.resolve().name, counts=counts, sections=parts)
         names = {f"{part.name}.csv" for part in parts}
         names |= {f"{part.name}.pdf" for part in parts if part.figure}
+        names |= {f"{part.name}.tex" for part in parts if part.for_paper}
         earlier = _claim(folder, page, names)
         for section in parts:
             _write_files(section, folder)
@@ -58,8 +60,8 @@ def write(root: Path, output: Path) -> None:
 def _claim(folder: Path, page: Path, names: set[str]) -> set[str]:
     """Lists `names` as ours, unless one is someone else's. Returns those that already were."""
     listed, linked = (files.read(x).decode("utf-8", "replace") for x in (folder / _LIST, page))
-    earlier = set(re.findall(r"^\w+\.(?:pdf|csv)$", listed, re.MULTILINE))
-    earlier |= set(re.findall(r'href="report/(\w+\.(?:pdf|csv))"', linked))
+    earlier = set(re.findall(r"^\w+\.(?:pdf|csv|tex)$", listed, re.MULTILINE))
+    earlier |= set(re.findall(r'href="report/(\w+\.(?:pdf|csv|tex))"', linked))
     # Version 0.2 kept no list. Without its page, its folder is known by the table of runs.
     header = ",".join(sections.RUN_COLUMNS).encode("utf-8-sig")
     if not earlier and files.read(folder / "runs.csv").startswith(header):
@@ -107,6 +109,8 @@ def _write_files(section: Section, folder: Path) -> None:
     if section.figure:
         with files.replacing(folder / f"{section.name}.pdf") as path:
             section.figure.savefig(path)
+    if section.for_paper:
+        files.write_text(folder / f"{section.name}.tex", latex.table(section.header, section.rows))
     # The byte-order mark tells a spreadsheet that this is UTF-8.
     with (
         files.replacing(folder / f"{section.name}.csv") as path,

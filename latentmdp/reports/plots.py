@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from latentmdp.pictures.curves import label_frames
-from latentmdp.reports.statistics import Estimate
+from latentmdp.reports.statistics import Estimate, mean_interval
 
 _COLUMNS = 4
 
@@ -39,9 +39,16 @@ def band(traces: Sequence[Trace]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def bands(
-    panels: Mapping[str, Sequence[Trace]], color: Mapping[str, Any], across: str, up: str
+    panels: Mapping[str, Sequence[Trace]],
+    color: Mapping[str, Any],
+    across: str,
+    up: str,
+    as_range: bool = False,
 ) -> Figure:
-    """In each panel, each method's mean and range. Unfinished runs are dotted and stand alone."""
+    """In each panel, each method's mean with its 95% interval, or `as_range` with its range.
+
+    Unfinished runs are dotted and stand alone.
+    """
     columns = min(len(panels), _COLUMNS)
     rows = math.ceil(len(panels) / columns)
     legend_rows = math.ceil(len(color) / 2)
@@ -54,13 +61,34 @@ def bands(
             if finished := [t for t in traces if t.method == method and t.finished]:
                 x, y = band(finished)
                 axes.plot(x, y.mean(0), color=own, marker="o" if len(x) < 10 else "", ms=3)
-                axes.fill_between(x, y.min(0), y.max(0), color=own, alpha=0.18, linewidth=0)
+                mean, half = mean_interval(y)
+                edges = (y.min(0), y.max(0)) if as_range else (mean - half, mean + half)
+                axes.fill_between(x, *edges, color=own, alpha=0.18, linewidth=0)
         for trace in (trace for trace in traces if not trace.finished):
             axes.plot(trace.x, trace.y, ":.", color=color[trace.method], linewidth=1, ms=2)
         axes.grid(alpha=0.25)
-        if across == "frames":
+        if across in ("frames", "updates"):
             label_frames(axes)
+            axes.set_xlabel(across)
+        # The interval of two or three seeds can be so wide as to flatten every line.
+        values = np.concatenate([trace.y for trace in traces])
+        (low, high), room = axes.get_ylim(), 0.25 * np.ptp(values)
+        if room:
+            axes.set_ylim(max(low, values.min() - room), min(high, values.max() + room))
     _legend(figure, color)
+    return figure
+
+
+def profiles(
+    thresholds: np.ndarray, shares: Mapping[str, np.ndarray], color: Mapping[str, Any], label: str
+) -> Figure:
+    """For each method, the share of its runs that score above each threshold."""
+    figure = Figure(figsize=(6.4, 3.4 + 0.125 * len(shares)), layout="constrained")
+    axes = figure.add_subplot(xlabel=label, ylabel="share of runs that score more")
+    for method, share in shares.items():
+        axes.step(thresholds, share, where="post", color=color[method])
+    axes.grid(alpha=0.25)
+    _legend(figure, {method: color[method] for method in shares})
     return figure
 
 

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import json
 import logging
 import os
 from collections.abc import Iterator, Sequence
@@ -24,9 +25,11 @@ _INCIDENTAL = {
     f"train.{name}"
     for name in (
         *("seed", "log_every", "eval_every", "eval_episodes", "checkpoint_every"),
-        *("keep_weights", "num_workers", "threads", "xla", "prefetch", "worker_timeout"),
+        *("keep_weights", "num_workers", "threads", "xla", "prefetch"),
+        *("worker_timeout", "conditions"),
     )
 }
+ANGLE = "eval/return/angle_"
 _NAMED_DIFFERENCES = 2
 _SCORED_TAIL = 0.1
 
@@ -47,6 +50,8 @@ class Result:
     metric: str
     settings: dict[str, Any]
     lines: list[Line]
+    place: int = 0  # Of its method in its study.
+    tested: Line = dataclasses.field(default_factory=dict)  # What `evaluate` found afterwards.
 
     @property
     def frames(self) -> int:
@@ -87,7 +92,7 @@ def collect(root: Path) -> list[Result]:
         first = seen.setdefault((result.env, result.method, result.task, result.seed), result)
         if first is not result:
             result.state, result.note = "repeat", f"The same settings and seed as {first.folder}."
-    return sorted(results, key=lambda r: (r.env, r.method, r.task, r.seed or 0))
+    return sorted(results, key=lambda r: (r.env, r.place, r.method, r.task, r.seed or 0))
 
 
 def differing(settings: Sequence[dict[str, Any]]) -> list[str]:
@@ -128,6 +133,7 @@ def _of_job(root: Path, job: jobs.Job) -> Result:
     except DamagedError as error:
         result = _damaged(root, job.folder, str(error))
     result.method, result.task, result.seed = job.method, job.task, job.seed
+    result.place = job.place
     if result.state != "damaged":
         result.state, result.note = state, cause or result.note
         result.settings = {k: v for k, v in result.settings.items() if v != job.task}
@@ -152,12 +158,27 @@ def _read(root: Path, folder: RunFolder, text: str, planned: Path | None = None)
             remedy = "Running the sweep again writes it anew."
             raise DamagedError(planned, "it is missing, or cannot be read", remedy) from None
         raise folder.damaged_config() from None
+    result.tested = _tested_afterwards(folder, result.frames)
     if lost := (summary or {}).get("metrics_lost_until"):
         fault = f"it lost lines before frame {lost:,}, and the run went on without them"
         if result.metric == "train/return" and lost > (1 - _SCORED_TAIL) * result.frames:
             raise DamagedError(folder.metrics_path, fault, "Its score would need them.")
         result.note = f"Its curve has a gap: {fault}."
     return result
+
+
+def _tested_afterwards(folder: RunFolder, frames: int) -> Line:
+    """The conditions' returns in the evaluations of the last checkpoint. The newest counts."""
+    found: Line = {}
+    paths = folder.path.glob(f"evaluations/{frames}-*/evaluation.json")
+    for path in sorted(paths, key=lambda path: path.stat().st_mtime):
+        try:
+            record = json.loads(files.read(path))
+            names = (f"eval/return/{name}" for name in record.get("conditions", ()))
+            found |= {name: float(record[name]) for name in names}
+        except (ValueError, TypeError, KeyError, AttributeError):
+            log.warning("Warning: %s is damaged, and is left out.", path)
+    return found
 
 
 def _describe(name: str, text: str, summary: dict[str, Any] | None, lines: list[Line]) -> Result:
@@ -171,9 +192,8 @@ def _describe(name: str, text: str, summary: dict[str, Any] | None, lines: list[
         metric = "eval/return"
     elif agent == "ModelLearner":
         metric = "probe/position_r2"
-    else:  # The DeepMDP paper has no evaluation phase on Atari.
-        evaluated = values["train.eval_episodes"] and env != "AtariEnv"
-        metric = "eval/return" if evaluated else "train/return"
+    else:
+        metric = "eval/return" if values["train.eval_episodes"] else "train/return"
     objectives = [objective.name for objective in values.get(f"{agent}.objectives", ())]
     settings = {k: v for k, v in values.items() if k not in _INCIDENTAL and k != task_key}
     return Result(

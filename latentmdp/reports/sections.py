@@ -11,10 +11,16 @@ from matplotlib.figure import Figure
 from latentmdp.config.gin_files import SHIPPED
 from latentmdp.reports import plots, statistics
 from latentmdp.reports.plots import Trace
-from latentmdp.reports.results import Result, differing
+from latentmdp.reports.results import ANGLE, Result, differing
 
 RUN_COLUMNS = ("method", "task", "seed", "state", "frames", "score", "folder", "note")
-_ANGLE = "eval/return/angle_"
+_LABELS = {
+    "eval/return": "return in evaluation",
+    "train/return": "return in training",
+    "probe/position_r2": "R² of the position",
+    "probe/pose_r2": "R² of the pose",
+    "probe/reward_r2": "R² of the reward",
+}
 _REPRESENTATION = (
     *("probe/pose_r2", "untrained/pose_r2", "probe/reward_r2", "untrained/reward_r2"),
     *("latent/denoising_factor", "model/error_at_1", "model/no_change_error_at_1"),
@@ -30,6 +36,8 @@ class Section(NamedTuple):
     figure: Figure | None
     header: Sequence[str]
     rows: Sequence[Sequence[Any]]
+    for_paper: bool = False  # Whether its table, which is all text, is written as LaTeX too.
+    on_page: bool = True  # Whether its table is shown as well as written.
 
 
 def runs(results: Sequence[Result]) -> Section:
@@ -46,7 +54,7 @@ class Comparison:
 
     def __init__(self, results: Sequence[Result]) -> None:
         self._results, self._env = results, results[0].env
-        self._metric = " or ".join(sorted({result.metric for result in results}))
+        self._metric = " or ".join(sorted({_LABELS[result.metric] for result in results}))
         self._settings = {result.method: result.settings for result in results}
         self._color = plots.colors(list(self._settings))
         self._scores: dict[str, dict[str, list[Any]]] = {}
@@ -71,9 +79,10 @@ class Comparison:
             yield Section(
                 "scores",
                 "Scores",
-                "A line is the mean of the finished seeds, and its band their range. Dotted lines "
-                "are single runs that have not finished. A run's score is its last evaluation or, "
-                "under train/return, its mean over the last tenth of its frames.",
+                "A line is the mean of the finished seeds, and its band that mean's 95% interval "
+                "from Student's t. Dotted lines are single runs that have not finished. A run's "
+                "score is its last evaluation or, without one, its mean over the last tenth of "
+                "its frames.",
                 plots.bands(dict(sorted(panels.items())), self._color, unit, self._metric),
                 ("method", "task", "seeds", "mean", "lowest", "highest"),
                 [
@@ -82,6 +91,15 @@ class Comparison:
                     for task, x in by_task.items()
                 ],
             )
+            rows = [
+                (result.method, result.task, result.seed, result.metric, *point)
+                for result in self._results
+                if result.state != "repeat"
+                for point in zip(*result.curve, strict=True)
+            ]
+            header = ("method", "task", "seed", "metric", unit, "value")
+            text = "Every point of every run's curve, to draw in your own style."
+            yield Section("curves", "Curves", text, None, header, rows, on_page=False)
 
     def _representations(self) -> Iterator[Section]:
         finals: dict[tuple[str, str], list[dict[str, float]]] = {}
@@ -131,6 +149,18 @@ class Comparison:
             ("method", "interquartile mean", *_INTERVAL),
             [(method, *estimate) for method, estimate in means.items()],
         )
+        thresholds = np.unique(np.concatenate([x for by_task in scores.values() for x in by_task]))
+        thresholds = np.append(thresholds[0] - 0.05 * (np.ptp(thresholds) or 1), thresholds)
+        shares = {method: statistics.profile(x, thresholds) for method, x in scores.items()}
+        yield Section(
+            "profiles",
+            "Performance profiles",
+            "The share of each method's runs that score more than a given value, on those tasks.",
+            plots.profiles(thresholds, shares, self._color, unit),
+            ("method", "score", "share above"),
+            [(m, *point) for m, x in shares.items() for point in zip(thresholds, x, strict=True)],
+            on_page=False,
+        )
         chances = {
             (x, y): statistics.probability_of_improvement(scores[x], scores[y])
             for y, x in itertools.combinations(scores, 2)
@@ -154,7 +184,7 @@ class Comparison:
         panels: dict[str, list[Trace]] = {}
         for result in (r for r in self._results if r.counts and r.metric == "eval/return"):
             last = next(line for line in reversed(result.lines) if result.metric in line)
-            points = [(float(k.removeprefix(_ANGLE)), x) for k, x in last.items() if _ANGLE in k]
+            points = [(float(k.removeprefix(ANGLE)), x) for k, x in last.items() if ANGLE in k]
             if points:
                 angles, returns = zip(*sorted(points), strict=True)
                 panels.setdefault(result.task, []).append(Trace(result.method, angles, returns))
@@ -168,8 +198,8 @@ class Comparison:
             yield Section(
                 "angles",
                 "Return against camera angle",
-                "At the last evaluation of the finished runs: their mean and range.",
-                plots.bands(panels, self._color, "camera angle, degrees", "eval/return"),
+                "At the last evaluation of the finished runs: their mean and its 95% interval.",
+                plots.bands(panels, self._color, "camera angle, degrees", self._metric),
                 ("method", "task", "angle", "mean", "lowest", "highest"),
                 rows,
             )

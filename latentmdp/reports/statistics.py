@@ -5,9 +5,10 @@ Scores are given as one array of seeds for each task. Tasks count equally, whate
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import stats
 
 Scores = Sequence[np.ndarray]
@@ -20,6 +21,19 @@ class Estimate(NamedTuple):
     value: float
     low: float | None
     high: float | None
+
+
+def mean_interval(seeds: ArrayLike) -> tuple[Any, Any]:
+    """The mean along the first axis, and the half-width of its 95% interval from Student's t."""
+    values = np.asarray(seeds, float)
+    if len(values) < 2:
+        return values.mean(0), 0 * values.mean(0)
+    return values.mean(0), stats.t.ppf(0.975, len(values) - 1) * stats.sem(values, 0)
+
+
+def profile(scores: Scores, thresholds: np.ndarray) -> np.ndarray:
+    """The share of runs that score above each threshold."""
+    return np.mean([(x[:, None] > thresholds).mean(0) for x in scores], 0)
 
 
 def interquartile_mean(scores: Scores) -> Estimate:

@@ -82,9 +82,9 @@ class Method:
             mistakes, operative = maker.mistakes(), maker.operative()
             config.refuse_unused(binding for binding in mistakes if binding not in shared)
             machine.check_possible(*experiment.memory_bytes(), experiment.source.memory_use)
-            with experiment.trying_out(here=True):
-                if not self._first:  # The networks are much the same on every task.
-                    experiment.build()
+            experiment.check_environments()
+            if not self._first:  # The networks are much the same on every task.
+                experiment.build()
         workers = min(settings.num_workers, study.cpus - 1)
         threads = min(settings.threads or study.cpus, study.cpus)
         estimate = sum(experiment.memory_bytes()) + _LEARNER_BYTES + workers * _WORKER_BYTES
@@ -92,7 +92,7 @@ class Method:
         return Cell(
             task if study.tasks and study.task_binding else experiment.title,
             given,
-            gin_files.folder_notes(given.names.folders)
+            gin_files.folder_notes(experiment.import_folders)
             + operative
             + "".join(f"\n{key} = {value}" for key, value in limits.items()),
             study.memory_gb * 1e9 if study.memory_gb else estimate,

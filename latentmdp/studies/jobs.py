@@ -36,6 +36,7 @@ class Job:
     frames: int
     log: str | None = None  # Relative to `root`.
     slurm_id: str | None = None
+    place: int = 0  # Of its method among the study's.
     damage: str = ""  # Why its record could not be read. Its other fields are then guesses.
 
     @property
@@ -128,7 +129,7 @@ def _read_record(root: Path, name: Path) -> Job:
         checksum = record.pop("crc32", None)  # Version 0.2 wrote none.
         job = Job(root, str(name), **record)
         texts = (job.method, job.task, job.log or "", job.slurm_id or "")
-        typed = type(job.frames) is int and {*map(type, texts)} == {str}
+        typed = type(job.frames) is type(job.place) is int and {*map(type, texts)} == {str}
         if typed and job.seed == guess.seed and checksum in (None, job.checksum()):
             return job
     fault = "it is not this run's record" if path.exists() else "it is missing"

@@ -81,6 +81,7 @@ def make(files: Sequence[str | Path], parameters: Sequence[str], root: Path) -> 
                 cell.task,
                 seed,
                 cell.config["train.num_updates"] or cell.config["train.num_frames"],
+                place=list(methods).index(method),
             )
             settings = f"{cell.settings}\ntrain.seed = {seed}\n"
             with contextlib.suppress(DamagedError):  # It must not hold up the other runs.

@@ -28,6 +28,7 @@ def evaluate(
     output = output or folder / "evaluations" / (f"{frames}-{digest}" if changes else str(frames))
     episodes = max(experiment.settings.eval_episodes, 1)
     with experiment:
+        experiment.check_environments()
         if experiment.evaluator.has_scores:
             with files.explaining(output):
                 output.mkdir(parents=True, exist_ok=True)
@@ -36,6 +37,7 @@ def evaluate(
         cause = "it has no environment that fits" if experiment.agent.acts else "it has no policy"
         raise UserError(f"The run in {folder} has nothing to score: {cause}.")
     results = {"format": FORMAT, "frames": frames, "bindings": list(changes)}
+    results |= {"conditions": list(experiment.settings.conditions or ())}
     results |= {"episodes": episodes} | evaluation.scalars
     with files.explaining(output):
         files.write_text(output / "evaluation.json", json.dumps(results, indent=2) + "\n")

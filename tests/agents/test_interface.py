@@ -137,6 +137,7 @@ class Counter(Agent):
 def test_memory_and_the_frame_stack_last_for_one_episode_of_one_environment():
     class Clock(gymnasium.Env):
         action_space = gymnasium.spaces.Discrete(200)
+        observation_space = gymnasium.spaces.Box(0, 255, (2, 2, 1), np.uint8)
 
         def reset(self, seed=None, options=None):
             self.time = seed

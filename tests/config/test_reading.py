@@ -102,7 +102,8 @@ def test_stored_settings_keep_their_text_and_their_digest(name, digest):
     stored = (STORED / name / "config.gin").read_text().splitlines()[2:]
     with Experiment.read([STORED / name / "config.gin"]) as experiment:
         text = experiment.maker.operative()
-    assert [line for line in text.splitlines() if line in stored] == stored
+    settings = [line for line in stored if line and "====" not in line]
+    assert [line for line in text.splitlines() if line in settings] == settings
     assert config.digest(text, experiment.config, ["train.num_frames"]) == digest
 
 
@@ -122,7 +123,7 @@ def test_the_package_imports_nothing_above_it():
     code = "import sys, latentmdp.config; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     ours = {name.split(".")[1] for name in loaded if name.startswith("latentmdp.")}
-    assert ours == {"config", "errors", "ranges", "version"}
+    assert ours == {"config", "envs", "errors", "ranges", "version"}
     assert "tensorflow" not in loaded
 
 

@@ -8,7 +8,7 @@ from gymnasium.utils.env_checker import check_env
 from numpy.testing import assert_allclose, assert_array_equal
 
 from latentmdp.envs.control import ControlEnv, tasks
-from latentmdp.envs.control.spheres import Spheres
+from latentmdp.envs.control.distractors.spheres import Spheres
 from latentmdp.errors import UserError
 
 
@@ -199,3 +199,11 @@ def test_withholding_the_angle_changes_no_picture():
         (seen, _), (blind, _) = play(told, seed=0), play(untold, seed=0)
     assert_array_equal(seen["pixels"], blind["pixels"])
     assert blind["context"].size == 0
+
+
+def test_a_picture_does_not_depend_on_what_the_scenes_memory_held():
+    env = ControlEnv(image_size=48, views=1, num_spheres=30)
+    expected = env.reset(seed=0)[0]["pixels"]
+    for geom in env._studio._scene.geoms[:100]:
+        geom.category = 4  # A decoration, which casts no shadow.
+    assert_array_equal(env.reset(seed=0)[0]["pixels"], expected)

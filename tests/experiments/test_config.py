@@ -134,6 +134,8 @@ def test_faults_in_files_are_located(capsys, tmp_path):
     b.write_text("train.seed = 1", "utf-16")
     assert "UTF-8" in message(a)
     b.write_text("")
+    assert "train.agent is not set" in message(a)
+    b.write_text("train.agent = @C51\nC51.encoder = @Encoder")
     assert "train.env is not set" in message(a)
 
 

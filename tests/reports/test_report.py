@@ -84,7 +84,7 @@ def test_games_stand_beside_the_papers_table(tmp_path):
         ("c", "alien", 200.0, ["C51.objectives = []"]),
         ("d", "alien", 150.0, []),
     ]:
-        lines = [{"train/return": 0.0}, {"train/return": score, "eval/return": 9e9}]
+        lines = [{"train/return": 0.0}, {"train/return": 9e9, "eval/return": score}]
         add(tmp_path / name, "c51", 0, lines, *bindings, task=game)
     for _ in range(2):
         assert report.main([f"--root_dir={tmp_path}"]) == 0
@@ -99,3 +99,26 @@ def test_other_folders_and_files_are_left_alone(tmp_path, capsys):
     (tmp_path / "report.html").write_text("mine")
     assert report.main([f"--root_dir={STORED}", f"--output_dir={tmp_path}"]) == 2
     assert (tmp_path / "report.html").read_text() == "mine"
+
+
+def test_tables_for_a_paper_follow_the_studys_order_and_keep_names_as_text(tmp_path):
+    for place, method in enumerate(["[z] 100% $_", "a"]):
+        for seed, score in enumerate([100.0, 200.0, 300.0]):
+            job = Job(tmp_path, f"m{place}/t/seed{seed}", method, "walker", seed, 200, place=place)
+            job.save()
+            lines = [{"eval/return": 1.0}, {"eval/return": score, "eval/return/fog": -score / 100}]
+            add(job.folder.path, "sac", seed, lines, f"SAC.max_shift = {place}")
+    later = job.folder.path / "evaluations/200-abc/evaluation.json"
+    later.parent.mkdir(parents=True)
+    later.write_text(json.dumps({"conditions": ["dark"], "eval/return/dark": 7}))
+    assert report.main([f"--root_dir={tmp_path}"]) == 0
+    # The standard error is 100 / √3, and Student's t for three seeds is 4.303.
+    assert table(tmp_path, "conditions") == [
+        ["[z] 100% $_", "200 ± 248 (3)", "−2.00 ± 2.48 (3)", ""],
+        ["a", "200 ± 248 (3)", "−2.00 ± 2.48 (3)", "7.00 (1)"],
+    ]
+    row = r"{[}z{]} 100\% \$\_ & 200 $\pm$ 248 (3) \\"
+    assert row in (tmp_path / "report/table.tex").read_text().splitlines()
+    shares = [round(float(row[2]), 2) for row in table(tmp_path, "profiles") if row[0] == "a"]
+    assert shares == [1, 0.67, 0.33, 0]
+    assert table(tmp_path, "curves")[-1] == ["a", "walker", "2", "eval/return", "200", "300.0"]

@@ -23,7 +23,7 @@ def warnings(caplog, *changes, apart=()):
         ({"latent/spread": 0.01}, "RCB.metric"),
         ({"gradient/transition": 1 / 2400}, "DeepMDP.transition_weight"),
         ({"gradient/mine": 1e-5}, "the weight of loss/mine"),
-        ({"c51/clipped_mass": 0.6}, "C51.max_value"),
+        ({"c51/clipped_mass": 0.3}, "C51.max_value"),
     ],
 )
 def test_a_lasting_sign_gives_one_warning_that_names_a_binding(caplog, sign, binding):

@@ -1,5 +1,6 @@
 """The Gymnasium environment for Modified-DMC."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Annotated, Any
@@ -9,8 +10,11 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from latentmdp import seeds
 from latentmdp.envs.control import tasks
-from latentmdp.envs.control.spheres import Spheres
+from latentmdp.envs.control.distractors import Distractor, Effect, Shot
+from latentmdp.envs.control.distractors.spheres import Spheres
+from latentmdp.envs.control.distractors.views import azimuth
 from latentmdp.errors import UserError
 from latentmdp.ranges import Count, Positive, Range, Size, Weight
 
@@ -45,6 +49,10 @@ class ControlEnv(gymnasium.Env):
         past_actions: How many of the agent's own last actions end `context`, oldest first.
         proprioception: Adds a vector of that name: the position and the velocity of each joint
             that a motor drives. It says nothing of where the body is, or which way up.
+        distractors: What else changes each view, after the azimuth and the spheres, such as
+            `[@Camera(), @Colors(), @Lighting(), @Background()]`.
+        static_distractors: Whether those stay as they are at an episode's start.
+        true_state: Observes the suite's own numbers, as `state`, and draws nothing.
         render_mode: For `gymnasium.make`. `render` returns an RGB array whatever this is.
     """
 
@@ -69,6 +77,9 @@ class ControlEnv(gymnasium.Env):
         give_angle: bool = True,
         past_actions: Count = 0,
         proprioception: bool = False,
+        distractors: Sequence[Distractor] = (),
+        static_distractors: bool = False,
+        true_state: bool = False,
         render_mode: str | None = None,
     ) -> None:
         if angle_range[0] > angle_range[1]:
@@ -85,9 +96,11 @@ class ControlEnv(gymnasium.Env):
             last = self.physics.model.ncam - 1
             raise UserError(f"ControlEnv.camera is {camera}, but {task} has cameras 0 to {last}.")
         # MuJoCo, like the suite, opens a GL library on import.
-        from latentmdp.envs.control.camera import OrbitCamera
+        from latentmdp.envs.control.camera import Studio
 
-        self._camera = OrbitCamera(self.physics, camera, image_size, zoom, sphere_radius)
+        self._studio = Studio(self.physics, domain, camera, image_size, zoom, sphere_radius)
+        self._distractors, self._static = distractors, static_distractors
+        self._unprepared = list(distractors)
         self.name = f"{domain}_{name}"
         self.action_repeat = action_repeat
         fps = 1 / (self._env.control_timestep() * action_repeat)
@@ -114,27 +127,42 @@ class ControlEnv(gymnasium.Env):
         if self._joints:
             size = 2 * len(self._joints[0])
             self.observation_space["proprioception"] = spaces.Box(-np.inf, np.inf, (size,))
+        self._true_state = true_state
+        if true_state:
+            size = sum(math.prod(part.shape) for part in self._env.observation_spec().values())
+            self.observation_space = spaces.Dict(state=spaces.Box(-np.inf, np.inf, (size,)))
 
     def evaluation_settings(self) -> dict[str, dict[str, Any]]:
         """For each evaluation context, the arguments in which its environment differs."""
+        if self._true_state:
+            return {"": {}}
         return {
             f"angle_{angle:+g}": {"views": 1, "angle_range": (angle, angle)}
             for angle in self._eval_angles
         }
 
+    def preload(self) -> None:
+        """Reads the distractors' files. A run that is only loaded never needs them."""
+        while self._unprepared:
+            self._unprepared[0].prepare(self._studio.stage)
+            del self._unprepared[0]
+
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
-        """Starts an episode. Those with the same `options['context_seed']` share their angles."""
+        """Starts an episode. Those with the same `options['context_seed']` share contexts."""
         super().reset(seed=seed)
+        self.preload()
         self._env.task.random.seed(self.np_random.integers(2**32))
         self._env.reset()
         self._frame, self._past = 0, np.zeros_like(self._past)
         context_seed = (options or {}).get("context_seed", self.np_random.integers(2**32))
         self._angles = np.random.default_rng(context_seed).uniform(*self._angle_range, self._views)
-        self._spheres = [Spheres(self.np_random, *self._sphere_settings) for _ in self._angles]
-        if self._shared_spheres:
-            self._spheres = self._spheres[:1] * self._views
+        spheres = [Spheres(self.np_random, *self._sphere_settings) for _ in self._angles]
+        self._effects = [
+            self._view(angle, spheres[0 if self._shared_spheres else view], context_seed, view)
+            for view, angle in enumerate(self._angles)
+        ]
         return self._observe(), {}
 
     def step(self, action: np.ndarray) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
@@ -163,30 +191,41 @@ class ControlEnv(gymnasium.Env):
             seed: Their episode's seed. Some tasks move a target at reset, and this restores it.
             poses: [steps, joints], from the observations.
             frames: [steps], the simulator frame of each, which places the spheres.
-            context_seed: Draws the new angle and spheres.
+            context_seed: Draws the new angle and distractors.
         """
         self.reset(seed=seed)
         rng = np.random.default_rng(context_seed)
         angle, spheres = rng.uniform(*self._angle_range), Spheres(rng, *self._sphere_settings)
-        images = []
+        effects, images = self._view(angle, spheres, context_seed, 0), []
         for pose, frame in zip(poses, frames, strict=True):
             self.physics.data.qpos[:] = pose
             self.physics.forward()
-            images.append(self._camera.render(angle, spheres, frame))
+            images.append(self._studio.render(effects, int(frame)))
         return np.stack(images), self._context(angle)
 
     def render(self) -> Any:
         """The first view, as uint8 [size, size, 3]."""
-        return self._camera.render(self._angles[0], self._spheres[0], self._frame).copy()
+        return self._studio.render(self._effects[0], self._frame).copy()
 
     def close(self) -> None:
-        self._camera.close()
+        self._studio.close()
         self.physics.free()
 
+    def _view(self, angle: float, spheres: Spheres, context_seed: int, view: int) -> list[Effect]:
+        """What changes one view of an episode. Each distractor has random numbers of its own."""
+        effects: list[Effect] = [azimuth(angle), spheres]
+        for index, distractor in enumerate(self._distractors):
+            rng = seeds.generator(int(context_seed), "distractor", view, index)
+            effect = distractor.episode(self._studio.stage, rng)
+            effects.append(functools.partial(_at_start, effect) if self._static else effect)
+        return effects
+
     def _observe(self) -> Observation:
-        views = zip(self._angles, self._spheres, strict=True)
+        if self._true_state:
+            parts = self._env.task.get_observation(self.physics).values()
+            return {"state": np.concatenate([np.ravel(x) for x in parts], dtype=np.float32)}
         observation = {
-            "pixels": np.stack([self._camera.render(*view, self._frame) for view in views]),
+            "pixels": np.stack([self._studio.render(view, self._frame) for view in self._effects]),
             "context": np.stack([np.append(self._context(x), self._past) for x in self._angles]),
             "pose": self.physics.data.qpos.copy(),
         }
@@ -199,3 +238,7 @@ class ControlEnv(gymnasium.Env):
     def _context(self, angle: float) -> np.ndarray:
         told = angle + self._angle_error
         return np.array([math.sin(told), math.cos(told)] if self._give_angle else [], np.float32)
+
+
+def _at_start(effect: Effect, shot: Shot, frame: int) -> None:
+    effect(shot, 0)

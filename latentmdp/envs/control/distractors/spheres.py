@@ -4,9 +4,11 @@ import colorsys
 
 import numpy as np
 
+from latentmdp.envs.control.distractors.base import Shot
+
 
 class Spheres:
-    """One episode's spheres. Their positions are a function of time alone.
+    """One episode's spheres. It is an `Effect`, and their positions depend on the frame alone.
 
     Coordinates run from 0 to 1 across the box; the camera places the box in the scene.
     """
@@ -20,6 +22,9 @@ class Spheres:
             [(*colorsys.hsv_to_rgb(hue, 0.8, 0.95), 1.0) for hue in rng.uniform(size=count)],
             np.float32,
         )
+
+    def __call__(self, shot: Shot, frame: int) -> None:
+        shot.spheres += zip(self.positions(frame), self.colors, strict=True)
 
     def positions(self, frame: int) -> np.ndarray:
         """[count, 3]. Folding straight flight into the box gives elastic bounces."""
