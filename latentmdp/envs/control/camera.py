@@ -137,7 +137,7 @@ class Studio:
         if with_alpha is not None:  # MuJoCo reads no alpha, but has resolved it into this buffer.
             GL.glBindFramebuffer(GL.GL_READ_FRAMEBUFFER, context.offFBO_r or context.offFBO)
             GL.glReadPixels(
-                0, 0, self._size, self._size, GL.GL_RGBA, GL.GL_UNSIGNED_BYTE, with_alpha
+                0, 0, self._size, self._size, GL.GL_RGBA, GL.GL_UNSIGNED_BYTE, with_alpha.data
             )
             mujoco.mjr_restoreBuffer(context)
 
