@@ -11,6 +11,8 @@ import tensorflow as tf
 
 import latentmdp
 from latentmdp import train
+from latentmdp.envs.registered import GymEnv
+from latentmdp.evaluation.returns import step_limit
 from latentmdp.storage.folder import RunFolder
 from tests import toys
 from tests.faults import no_pictures  # noqa: F401
@@ -179,3 +181,15 @@ def test_loading_a_run_leaves_other_environments_frames_as_they_were(tmp_path):
         after = ours.reset(seed=0)[0], walker.reset(seed=0)[0]["pixels"]
     np.testing.assert_equal(after, before)
     assert min(x.std() for x in (frame, *before)) > 10
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "limit"),
+    [
+        ("CliffWalking-v1", {}, 10_000),
+        ("CliffWalking-v1", {"max_episode_steps": 50_000}, 50_000),
+        ("ale_py:ALE/Pong-v5", {}, 108_000),
+    ],
+)
+def test_an_evaluation_is_not_cut_before_the_environments_own_limit(name, options, limit):
+    assert step_limit(GymEnv(name, options), None) == limit

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import importlib
 import pickle
 from collections.abc import Callable, Mapping
 from typing import Any, Self
@@ -96,5 +97,7 @@ def _precede(env: gymnasium.Env, name: str, first: Callable[[gymnasium.Env], obj
 def _rebuild(entry: bytes, *fields: Any) -> Recipe:
     recipe = Recipe(*fields)
     if recipe.registered not in gymnasium.registry and (spec := pickle.loads(entry)):
+        if isinstance(spec.entry_point, str):  # Its package may register it, and warn if we had.
+            importlib.import_module(spec.entry_point.partition(":")[0])
         gymnasium.registry.setdefault(spec.id, spec)
     return recipe

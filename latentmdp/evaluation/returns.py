@@ -21,7 +21,7 @@ from latentmdp.errors import UserError
 from latentmdp.evaluation.evaluator import Evaluator, Scores
 
 _VIDEO_STEPS = 2000
-_MOST_STEPS = 27_000  # Atari's usual limit, which is half an hour of play.
+_MOST_STEPS = 10_000
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +51,7 @@ def step_limit(env: gymnasium.Env, given: int | None) -> int:
     """The steps after which an episode is cut: `given`, or the environment's own limit."""
     own = slots.attribute(env, "max_episode_steps", None)
     own = own or slots.attribute(env, "_max_episode_steps", None)  # That of Gymnasium's TimeLimit.
+    own = own or getattr(env.unwrapped.spec, "kwargs", {}).get("max_num_frames_per_episode")  # ALE
     return given or max(own if isinstance(own, int) else 0, _MOST_STEPS)
 
 

@@ -55,7 +55,7 @@ class Settings:
             an update gathers its own batch there. None means on a GPU only.
         updates_per_call: Updates wait until this many are due, and then go to the device in one
             call. The policy lags behind by up to one fewer than this.
-        eval_max_steps: The steps after which an evaluation episode is cut. None means 27,000, or
+        eval_max_steps: The steps after which an evaluation episode is cut. None means 10,000, or
             the environment's own limit if that is longer.
         worker_timeout: The seconds after which a worker that has not answered ends the run.
         wrappers: Each is called on the environment in turn, as a Gymnasium wrapper's class is.
