@@ -63,7 +63,8 @@ def bands(
                 axes.plot(x, y.mean(0), color=own, marker="o" if len(x) < 10 else "", ms=3)
                 mean, half = mean_interval(y)
                 edges = (y.min(0), y.max(0)) if as_range else (mean - half, mean + half)
-                axes.fill_between(x, *edges, color=own, alpha=0.18, linewidth=0)
+                # A band over a single point has no width, so it is drawn as a bar.
+                axes.fill_between(x, *edges, color=own, alpha=0.18, linewidth=8 * (len(x) == 1))
         for trace in (trace for trace in traces if not trace.finished):
             axes.plot(trace.x, trace.y, ":.", color=color[trace.method], linewidth=1, ms=2)
         axes.grid(alpha=0.25)

@@ -185,15 +185,14 @@ def _describe(name: str, text: str, summary: dict[str, Any] | None, lines: list[
     values = {key: gin_files.plain(value) for key, value in gin_files.values(text).items()}
     env, agent = getattr(values["train.env"], "name", "Dataset"), values["train.agent"].name
     task_key = TASK_BINDINGS.get(env, "")
-    if "Dataset.path" in values and not any("eval/return" in line for line in lines):
+    evaluated = values["train.env"] and values["train.eval_episodes"] and agent != "ModelLearner"
+    if "Dataset.path" in values and not evaluated:
         with_pose = any("probe/pose_r2" in line for line in lines)
         metric = "probe/pose_r2" if with_pose else "probe/reward_r2"
-    elif "Dataset.path" in values:
-        metric = "eval/return"
     elif agent == "ModelLearner":
         metric = "probe/position_r2"
     else:
-        metric = "eval/return" if values["train.eval_episodes"] else "train/return"
+        metric = "eval/return" if evaluated else "train/return"
     objectives = [objective.name for objective in values.get(f"{agent}.objectives", ())]
     settings = {k: v for k, v in values.items() if k not in _INCIDENTAL and k != task_key}
     return Result(
@@ -205,7 +204,7 @@ def _describe(name: str, text: str, summary: dict[str, Any] | None, lines: list[
         note="",
         env=env,
         metric=metric,
-        settings=settings | {"score": metric},
+        settings=settings | {"score": "a probe" if metric.startswith("probe/") else metric},
         lines=lines,
     )
 

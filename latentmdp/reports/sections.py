@@ -54,7 +54,8 @@ class Comparison:
 
     def __init__(self, results: Sequence[Result]) -> None:
         self._results, self._env = results, results[0].env
-        self._metric = " or ".join(sorted({_LABELS[result.metric] for result in results}))
+        begun = [result for result in results if result.curve[0]]
+        self._metric = " or ".join(sorted({_LABELS[result.metric] for result in begun}))
         self._settings = {result.method: result.settings for result in results}
         self._color = plots.colors(list(self._settings))
         self._scores: dict[str, dict[str, list[Any]]] = {}

@@ -122,3 +122,11 @@ def test_tables_for_a_paper_follow_the_studys_order_and_keep_names_as_text(tmp_p
     shares = [round(float(row[2]), 2) for row in table(tmp_path, "profiles") if row[0] == "a"]
     assert shares == [1, 0.67, 0.33, 0]
     assert table(tmp_path, "curves")[-1] == ["a", "walker", "2", "eval/return", "200", "300.0"]
+
+
+def test_an_offline_run_that_has_not_begun_belongs_to_its_method(tmp_path):
+    offline = "train.env = None\ntrain.data = @Dataset()\nDataset.path = 'x'"
+    add(tmp_path / "a", "sac", 0, [{"probe/pose_r2": 0.1}, {"probe/pose_r2": 0.4}], offline)
+    add(tmp_path / "b", "sac", 1, [], offline, finished=False)
+    done, waiting = sorted(results.collect(tmp_path), key=lambda result: result.folder)
+    assert (done.method, done.score) == (waiting.method, 0.4)
