@@ -1,5 +1,6 @@
 """Every random draw in a run derives from (seed, stream, counters), so none has state to save."""
 
+import functools
 import zlib
 
 import numpy as np
@@ -11,6 +12,7 @@ def generator(seed: int, stream: str, *counters: int) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
 
 
+@functools.lru_cache(64)
 def derive(seed: int, stream: str, *counters: int) -> int:
     """A 31-bit seed, for libraries that take an integer."""
     return int(generator(seed, stream, *counters).integers(2**31))

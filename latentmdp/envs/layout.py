@@ -33,6 +33,8 @@ class Part:
 
     def shaped(self, values: np.ndarray) -> np.ndarray:
         """`values` in the declared shape. They may differ from it only by axes of length 1."""
+        if values.shape == self.shape:
+            return values
         if np.squeeze(values).shape != tuple(size for size in self.shape if size != 1):
             raise ValueError(f"`{self.name}` with shape {values.shape}, but declares {self.shape}")
         return values.reshape(self.shape)
@@ -60,12 +62,18 @@ class Image(Part):
 
     def read(self, values: np.ndarray) -> np.ndarray:
         """uint8 [steps, views, height, width, channels], from [steps, *shape]."""
+        if self._is_plain and values.dtype == np.uint8:
+            return values.reshape(len(values), -1, *self.shape[-3:])
         padded = values.reshape(*values.shape, *[1] * (len(AXES) - len(self.axes)))
         newest = padded.transpose(self._order)[:, -1]
         if (self.low, self.high) != (0, 255) or newest.dtype.kind == "f":
             share = (newest.astype(np.float32) - self.low) / (self.high - self.low)
             newest = np.rint(255 * share.clip(0, 1))
         return newest.astype(np.uint8, copy=False).reshape(*newest.shape[:4], -1)
+
+    @functools.cached_property
+    def _is_plain(self) -> bool:
+        return self.axes in ("HWC", "VHWC") and (self.low, self.high) == (0, 255)
 
     @functools.cached_property
     def _order(self) -> list[int]:
@@ -158,7 +166,7 @@ class Layout:
     def context_size(self) -> int:
         return sum(vector.size for vector in self.vectors)
 
-    @property
+    @functools.cached_property
     def parts(self) -> list[Part]:
         return [*self.images, *self.vectors, *filter(None, [self.pose])]
 

@@ -1,7 +1,6 @@
 """Steps one environment, checks what it returns, and turns that into rows of one shape."""
 
 import logging
-import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -16,6 +15,7 @@ from latentmdp.envs.observations import Observations, Reading, leaves
 from latentmdp.errors import EnvError
 
 EnvFactory = Callable[[], gymnasium.Env]
+_LARGEST = float(np.finfo(np.float32).max)
 _SLACK = 0.01  # Of a declared range, by which rounding may take a value beyond it.
 OLD_GYM = (
     "That is the old Gym interface. In Gymnasium's, reset(seed=, options=) returns (observation, "
@@ -122,7 +122,7 @@ class Slot:
     ) -> Row:
         return {name: steps[0] for name, steps in self.layout.read_steps(values).items()} | {
             "reward": np.array(reward, np.float32),
-            "score": np.array(score),
+            "score": np.array(score, np.float64),
             "terminal": np.array(bool(terminal)),
             "last": np.array(bool(last)),
         }
@@ -142,10 +142,12 @@ class Slot:
         return results
 
     def _number(self, what: str, value: Any) -> float:
+        if isinstance(value, float | int) and abs(value) <= _LARGEST:  # This runs at every step.
+            return value
         array = np.asarray(value)
         if array.size != 1 or array.dtype.kind not in "biuf":
             raise self._fault(f"returned {what} of {value!r}, which is not one number")
-        if not math.fabs(number := array.item()) <= np.finfo(np.float32).max.item():
+        if not abs(number := array.item()) <= _LARGEST:
             raise self._fault(f"returned {what} of {number}")
         return float(number)
 
