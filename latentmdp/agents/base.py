@@ -50,12 +50,16 @@ class Agent:
 
     Attributes:
         acts: Whether it has a policy.
+        checks_model: Whether its model's errors are measured on each evaluation's episodes.
+        starts: The rows that are cut from each window. `needs.steps` must have room for them.
         model: The world model, which its objectives train.
         needs: What the agent and its objectives together need in a window.
         heads: Functions of features that objectives may call. See `Batch`.
     """
 
     acts = True
+    checks_model = False
+    starts = 1
 
     def __init__(
         self,
@@ -72,17 +76,17 @@ class Agent:
         self.spec, self.objectives, self.discount = spec, objectives, discount
         self.max_shift, self.max_warp, self.reward_scale = max_shift, max_warp, reward_scale
         self.heads: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {}
-        self.needs = (needs or Needs()) | Needs(steps=spec.draws)
         for objective in objectives:
             if objective.needs.views > spec.views:
                 raise UserError(
                     f"{type(objective).__name__} needs {objective.needs.views} views of each "
                     f"state, but the environment renders {spec.views}."
                 )
-            self.needs |= objective.needs
         self.model = (model or WorldModel)(spec, encoder)
+        self.needs = (needs or Needs()) | Needs(steps=spec.draws)
         for objective in objectives:
             objective.attach(self.model)
+            self.needs |= objective.needs
         self.model.check()
         for objective in objectives:
             objective.build(spec)
@@ -150,4 +154,8 @@ class Agent:
             totals = optimizers.totals({name: terms[name].weight * x for name, x in means.items()})
         for name, mean in means.items():
             batch.record(f"loss/{name}", mean)
-        return {name: tape.gradient(x, optimizers[name].weights) for name, x in totals.items()}
+        gradients: dict[str, list[Any]] = {}
+        for total in totals.values():  # Groups that follow the same losses share a backward pass.
+            if sharing := [k for k, x in totals.items() if x is total and k not in gradients]:
+                gradients |= tape.gradient(total, {k: optimizers[k].weights for k in sharing})
+        return gradients

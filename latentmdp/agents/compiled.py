@@ -15,7 +15,9 @@ from latentmdp.agents.optimization import Adam, Optimizers, follow
 from latentmdp.core.norms import flatten
 from latentmdp.errors import UserError
 from latentmdp.networks import kernels, modes, parts
+from latentmdp.networks.bounded import FrameEncoder
 from latentmdp.objectives import Batch
+from latentmdp.objectives.stretches import Stretches
 from latentmdp.spec import Needs, Spec, Window
 
 _CHUNK = 64  # States that are encoded at once outside an update, to bound the memory.
@@ -120,7 +122,10 @@ class CompiledAgent:
         if agent.reward_scale != 1:
             window = window._replace(reward=agent.reward_scale * window.reward)
         settings = agent.discount, agent.max_shift, agent.max_warp, training
-        return Batch(window, agent.model, agent.heads, key, frames, *settings)
+        arguments = window, agent.model, agent.heads, key, frames, *settings
+        if agent.starts > 1 or isinstance(agent.model.encoder, FrameEncoder):
+            return Stretches(agent.starts, *arguments)
+        return Batch(*arguments)
 
     def _gathered(self, pixels: tf.Tensor) -> tf.Tensor:
         if pixels.dtype == tf.uint8:
@@ -157,6 +162,9 @@ class CompiledAgent:
         """Keras makes a layer's weights when it is first called."""
         agent, window = self.agent, _made_up_window(self.spec, self.agent.needs)
         batch = self.batch(window, tf.constant(self.key("update", 0)), tf.zeros([]))
+        if isinstance(batch, Stretches):  # It may go round the encoder's own call.
+            for target in (True, False):
+                agent.model.encode(batch.pixels(), batch.window.context[:, 0, 0], target)
         batch.embedding(target=True)
         agent.all_losses(batch)
         # These reach the layers that no loss has called.
@@ -166,8 +174,8 @@ class CompiledAgent:
         for name in model.bound_parts:
             calls[name](batch.latent(), batch.action)
         if agent.acts:
-            state, first = (batch.pixels(), batch.window.context[:, 0, 0]), tf.ones(2, tf.bool)
-            step = Step(*state, first, False, batch.frames, batch.seed("policy"))
+            state = batch.pixels()[:2], batch.window.context[:2, 0, 0]
+            step = Step(*state, tf.ones(2, tf.bool), False, batch.frames, batch.seed("policy"))
             agent.policy(step, tf.nest.map_structure(tf.constant, self.initial_memory(2)))
 
     def _check_groups(self) -> None:

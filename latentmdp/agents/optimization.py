@@ -107,11 +107,16 @@ class Optimizers(dict[str, Adam]):
                 f"An optimiser group follows the loss {min(unknown)!r}, but the run's losses are "
                 f"{', '.join(weighted)}."
             )
-        rest, totals = [name for name in weighted if name not in self.named_losses], {}
-        for name, adam in self.items():
-            if followed := rest if adam.group.losses is None else adam.group.losses:
-                totals[name] = sum((weighted[term] for term in followed), tf.zeros([]))
-        return totals
+        rest = [name for name in weighted if name not in self.named_losses]
+        followed = {
+            name: tuple(rest if adam.group.losses is None else adam.group.losses)
+            for name, adam in self.items()
+        }
+        sums = {
+            terms: sum((weighted[term] for term in terms), tf.zeros([]))
+            for terms in dict.fromkeys(filter(None, followed.values()))
+        }
+        return {name: sums[terms] for name, terms in followed.items() if terms}
 
     def apply(self, gradients: Mapping[str, Gradients], frames: Any = 0.0) -> None:
         """One step of each group that has gradients."""

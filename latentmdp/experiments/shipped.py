@@ -1,7 +1,7 @@
 """Imports every module whose classes a run's gin files can name without importing it."""
 # ruff: noqa: F401
 
-from latentmdp.agents import c51, drqv2, model_learner, sac
+from latentmdp.agents import c51, drqv2, model_learner, sac, world_model_agent
 from latentmdp.data import online
 from latentmdp.datasets import source
 from latentmdp.donut import agent_location, one_pixel, samples
@@ -9,9 +9,10 @@ from latentmdp.envs import atari, control, donut, observations, registered
 from latentmdp.envs.control import distractors
 from latentmdp.experiments import settings
 from latentmdp.models import world_model
-from latentmdp.networks import encoders
+from latentmdp.networks import bounded, encoders
 from latentmdp.objectives import (
     bisimulation,
+    frame_codes,
     inverse_dynamics,
     latent_prediction,
     mico,

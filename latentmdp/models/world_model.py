@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from latentmdp.errors import UserError
 from latentmdp.networks import modes
+from latentmdp.networks.bounded import FrameEncoder
 from latentmdp.networks.dynamics import (
     ContinueModel,
     Prediction,
@@ -60,7 +61,7 @@ class WorldModel:
         self.spec = spec
         self.encoder, self.target_encoder = encoder(), encoder()
         for made in (self.encoder, self.target_encoder):
-            if isinstance(made, Encoder) and spec.vector_size:
+            if isinstance(made, Encoder | FrameEncoder) and spec.vector_size:
                 made.keep_context(spec.has_image)
         self.transition, self.reward_model, self.continuation = transition, reward, continuation
         self.reward_from = reward_from

@@ -53,3 +53,23 @@ def patches(pixels: tf.Tensor, size: int) -> tf.Tensor:
         words = tf.bitcast(tf.reshape(pixels, [*shape, size * channels // 4, 4]), tf.int32)
         tiles = tf.bitcast(tf.transpose(words, order), tf.uint8)
     return tf.reshape(tiles, [-1, rows, columns, frames * size * size * channels])
+
+
+@kernels.compiled
+def nested_patches(frames: tf.Tensor, size: int, levels: int) -> tf.Tensor:
+    """[batch, patches, size · size · channels], from single frames [batch, height, width, channels].
+
+    Each run of four patches forms a square, and so on for `levels` levels, so that a reshape can
+    merge neighbours.
+    """
+    _, height, width, channels = frames.shape
+    side, halves, run = size * 2**levels, [2] * levels, size * channels
+    shape = [-1, height // side, *halves, size, width // side, *halves]
+    order = [0, *(axis + gap for axis in range(1, levels + 2) for gap in (0, levels + 2))]
+    order += [levels + 2, len(shape)]
+    if run % 4:
+        tiles = tf.transpose(tf.reshape(frames, [*shape, run]), order)
+    else:
+        words = tf.bitcast(tf.reshape(frames, [*shape, run // 4, 4]), tf.int32)
+        tiles = tf.bitcast(tf.transpose(words, order), tf.uint8)
+    return tf.reshape(tiles, [-1, height * width // size**2, size * run])

@@ -12,11 +12,13 @@ import numpy as np
 Initializer = Literal["glorot", "orthogonal", "full_orthogonal"]
 
 
-def dense(kind: Initializer, inputs: int, outputs: int) -> keras.initializers.Initializer:
+def dense(
+    kind: Initializer, inputs: int, outputs: int, scale: float = 1.0
+) -> keras.initializers.Initializer:
     """For a kernel [..., inputs, outputs], whose leading axes hold independent members."""
     if kind != "glorot":
-        return _Orthogonal()
-    limit = (6 / (inputs + outputs)) ** 0.5  # Keras would count the members into the fans.
+        return _Orthogonal(scale)
+    limit = scale * (6 / (inputs + outputs)) ** 0.5  # Keras would count the members into the fans.
     return keras.initializers.RandomUniform(-limit, limit)
 
 
@@ -28,7 +30,8 @@ def convolution(kind: Initializer) -> keras.initializers.Initializer | str:
 
 
 class _Orthogonal(keras.initializers.Initializer):
-    def __init__(self) -> None:
+    def __init__(self, scale: float = 1.0) -> None:
+        self._scale = scale
         self._seed = keras.initializers.Orthogonal().seed  # The next of Keras's global seeds.
 
     def __call__(self, shape: Sequence[int], dtype: Any = None) -> np.ndarray:
@@ -36,7 +39,7 @@ class _Orthogonal(keras.initializers.Initializer):
         tall = (*members, max(inputs, outputs), min(inputs, outputs))
         q, r = np.linalg.qr(np.random.default_rng(self._seed).standard_normal(tall))
         q *= np.sign(np.diagonal(r, axis1=-2, axis2=-1))[..., None, :]  # This makes it uniform.
-        return (q if inputs >= outputs else q.swapaxes(-1, -2)).astype(np.float32)
+        return self._scale * (q if inputs >= outputs else q.swapaxes(-1, -2)).astype(np.float32)
 
 
 class _DeltaOrthogonal(_Orthogonal):

@@ -24,6 +24,7 @@ class Dense(keras.layers.Layer):
 
     With `members`, it is that many independent layers run as one product: the input is
     [batch, features] or [members, batch, features] and the output [members, batch, units].
+    `scale` multiplies its first weights.
     """
 
     def __init__(
@@ -34,16 +35,17 @@ class Dense(keras.layers.Layer):
         layer_norm: bool = False,
         members: int | None = None,
         initializer: Initializer = "glorot",
+        scale: float = 1.0,
     ) -> None:
         super().__init__(name=name)
-        self.initializer = initializer
+        self.initializer, self.scale = initializer, scale
         self.units, self.layer_norm, self.members = units, layer_norm, members
         self.activation = keras.activations.get(activation)
 
     def build(self, shape: Sequence[int]) -> None:
         stack = (self.members,) if self.members else ()
         row = (*stack, 1, self.units) if self.members else (self.units,)
-        start = initializers.dense(self.initializer, shape[-1], self.units)
+        start = initializers.dense(self.initializer, shape[-1], self.units, self.scale)
         self.kernel = self.add_weight((*stack, shape[-1], self.units), start, name="kernel")
         self.bias = self.add_weight(row, "zeros", name="bias")
         if self.layer_norm:

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from latentmdp.models import WorldModel
 from latentmdp.networks import images
+from latentmdp.networks.dynamics import Prediction
 from latentmdp.networks.encoders import Embedding
 from latentmdp.spec import Window
 
@@ -76,11 +77,7 @@ class Batch:
 
     def embedding(self, step: int = 0, view: int = 0, target: bool = False) -> Embedding:
         """The encoder's output, or with `target` the target encoder's, which has no gradient."""
-
-        def encode() -> Embedding:
-            context = self._from_step(self.window.context[:, :, view], step, 1)[:, 0]
-            return self.model.encode(self.pixels(step, view), context, target)
-
+        encode = functools.partial(self._embedding, step, view, target)
         return self.once(("embedding", step, view, target), encode)
 
     def latent(self, step: int = 0, view: int = 0, target: bool = False) -> tf.Tensor:
@@ -90,6 +87,23 @@ class Batch:
     def next_latents(self, view: int = 0, target: bool = False) -> tf.Tensor:
         """φ of each draw of the next state, as [batch, draws, ...]. Replay has one draw."""
         return tf.stack([self.latent(1 + i, view, target) for i in range(self.spec.draws)], 1)
+
+    def imagined(self, step: int, view: int = 0) -> tf.Tensor:
+        """The latent that the model reaches from φ(s(t)), after the first `step` actions."""
+        latent = self.latent(0, view)
+        if not step:
+            return latent
+        reached = functools.partial(self.prediction(step - 1, view).expected, latent.shape[1:])
+        return self.once(("imagined", step, view), reached)
+
+    def prediction(self, step: int = 0, view: int = 0) -> Prediction:
+        """The model's prediction of s(t + step + 1), from `imagined(step)` and the action there."""
+
+        def predict() -> Prediction:
+            action = self.window.action[:, step] if step else self.action
+            return self.model.predict(self.imagined(step, view), action)
+
+        return self.once(("prediction", step, view), predict)
 
     def terminal(self, step: int = 1) -> tf.Tensor:
         """[batch]: 1 where s(t + step) is a terminal state, else 0."""
@@ -106,9 +120,16 @@ class Batch:
         total = tf.reduce_sum(self.window.reward[:, :steps] * discounts, 1)
         return total, self.discount**taken * (1 - self.terminal(steps))
 
+    def _embedding(self, step: int, view: int, target: bool) -> Embedding:
+        context = self._from_step(self.window.context[:, :, view], step, 1)[:, 0]
+        return self.model.encode(self.pixels(step, view), context, target)
+
     def _pixels(self, step: int, view: int) -> tf.Tensor:
         pixels = self._from_step(self.window.pixels, step, self.spec.frame_stack, view)
-        seed, most = self.seed(f"shift/{step}/{view}"), self._max_shift
+        return self._augmented(pixels, f"shift/{step}/{view}")
+
+    def _augmented(self, pixels: tf.Tensor, name: str) -> tf.Tensor:
+        seed, most = self.seed(name), self._max_shift
         if any(self._max_warp):
             # Rounding makes each whole shift as likely as it is without a warp.
             limits = tf.constant([*self._max_warp, most + 0.5, most + 0.5])[:, None]

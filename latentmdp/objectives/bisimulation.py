@@ -8,6 +8,7 @@ import tensorflow as tf
 from latentmdp.core import bisimulation
 from latentmdp.core.norms import flatten
 from latentmdp.errors import UserError
+from latentmdp.models import WorldModel
 from latentmdp.objectives.base import Loss, Objective
 from latentmdp.objectives.batch import Batch
 from latentmdp.objectives.deepmdp import DeepMDP
@@ -23,6 +24,10 @@ class _Bisimulation(Objective):
     ) -> None:
         self.model, self.metric, self.reward_scale = model, metric, reward_scale
         self.needs = model.needs | needs
+
+    def attach(self, model: WorldModel) -> None:
+        super().attach(model)
+        self.needs |= self.model.needs
 
     def build(self, spec: Spec) -> None:
         if not self.model.transition:

@@ -44,6 +44,9 @@ class DeepMDP(Objective):
         step_decay: Each unrolled step weighs this much relative to the one before.
         continue_weight: Of the cross-entropy of `WorldModel.continuation`, if that is bound.
         trains_encoder: If not, the model only measures how predictable the latent is.
+        next_view: Whether the next latent is taken from the 'same' view or from the 'other'. With
+            the second, the model can only predict what the views share. It is the same view where
+            the environment renders only one.
     """
 
     def __init__(
@@ -64,6 +67,7 @@ class DeepMDP(Objective):
         step_decay: Fraction = 1.0,
         continue_weight: Weight = 1.0,
         trains_encoder: bool = True,
+        next_view: Literal["same", "other"] = "same",
     ) -> None:
         self.transition, self.reward, self.distance = transition, reward, distance
         self.reward_norm, self.reward_from, self.next_latent = reward_norm, reward_from, next_latent
@@ -74,7 +78,7 @@ class DeepMDP(Objective):
                 "penalty_weight or terminal_weight."
             )
         self.continuation: ContinueModel | None = None
-        self.needs = Needs(steps, views)
+        self.needs, self._views, self._next_view = Needs(steps, views), views, next_view
         self._step_weights = [step_decay**step for step in range(steps)]
         self.weights = {
             "reward": reward_weight,
@@ -94,6 +98,8 @@ class DeepMDP(Objective):
             self.reward, self.reward_from = bound["reward"], model.reward_from
         self.transition = self.transition or bound.get("transition")
         self.continuation = model.continuation
+        if self._next_view == "other":
+            self.needs |= Needs(views=min(model.spec.views, 2))
 
     def build(self, spec: Spec) -> None:
         if not (self.transition or self.reward):
@@ -111,10 +117,12 @@ class DeepMDP(Objective):
         """The prediction of s(t + step + 1), from s(t) and the actions that were taken."""
         transition = self.transition
         assert transition
+        if self._shares(batch):
+            return batch.prediction(step, view)
         return batch.once((self, view, step), lambda: transition(*self._inputs(batch, view, step)))
 
     def losses(self, batch: Batch) -> dict[str, Loss]:
-        views = [self._terms(batch, view) for view in range(self.needs.views)]
+        views = [self._terms(batch, view) for view in range(self._views)]
         return {
             name: Loss(tf.stack([terms[name] for terms in views]), self.weights[name])
             for name in views[0]
@@ -155,10 +163,11 @@ class DeepMDP(Objective):
             terms["reward"] = latent_losses.reward_loss(predicted, reward, self.reward_norm)
         if self.transition and self.distance:
             target = self.next_latent == "target"
+            seen = (view + (self._next_view == "other")) % self.needs.views
             if step:
-                observed = flatten(batch.latent(step + 1, view, target))[:, None]
+                observed = flatten(batch.latent(step + 1, seen, target))[:, None]
             else:
-                observed = flatten(batch.next_latents(view, target), 2)
+                observed = flatten(batch.next_latents(seen, target), 2)
             if self.next_latent == "stopped":
                 observed = tf.stop_gradient(observed)
             seed = _seed(batch, "transition", view, step)
@@ -174,8 +183,14 @@ class DeepMDP(Objective):
         latent = batch.latent(0, view)
         if not step:
             return latent if self._trains_encoder else tf.stop_gradient(latent), batch.action
+        if self._shares(batch):
+            return batch.imagined(step, view), batch.window.action[:, step]
         reached = self.predict(batch, view, step - 1).expected(latent.shape[1:])
         return reached, batch.window.action[:, step]
+
+    def _shares(self, batch: Batch) -> bool:
+        """Whether its roll-out is the one that the batch gives to the agent and other objectives."""
+        return self._trains_encoder and self.transition is batch.model.transition
 
     def _reward_inputs(self, batch: Batch, view: int, step: int = 0) -> tuple[tf.Tensor, tf.Tensor]:
         if self.reward_from == "latent":
