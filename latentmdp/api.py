@@ -17,7 +17,12 @@ from latentmdp.trained import export, inference
 from latentmdp.training import launch, lifecycle
 
 Memory = dict[str, np.ndarray]
-_LACKING = {"act": "no policy", "predict": "no latent transition model"}
+_LACKING = {
+    "act": "no policy",
+    "predict": "no latent transition model",
+    "plan": "no planner. Only a WorldModelAgent has one",
+    "value": "no value of a latent. Only a WorldModelAgent has one",
+}
 
 
 class State(NamedTuple):
@@ -127,6 +132,18 @@ class Run:
         }
         return Rollout(stacked["latent"], stacked.get("reward"))
 
+    def plan(self, start: State | ArrayLike) -> np.ndarray:
+        """The planner's actions [horizon, ...] from each state or latent, as `roll_out` takes them.
+
+        The same call always gives the same plan.
+        """
+        actions, batch = self._of_latent("plan", start)
+        return np.stack([_with_axes(step, batch) for step in actions.swapaxes(0, 1)])
+
+    def value(self, start: State | ArrayLike) -> np.ndarray:
+        """The discounted return that the critics expect from each state or latent."""
+        return _with_axes(*self._of_latent("value", start))
+
     def export(self, path: str | Path) -> None:
         """Writes a SavedModel that needs only TensorFlow. docs/formats.md has its functions."""
         self._call(export.write, self._functions, Path(path).expanduser())
@@ -140,6 +157,14 @@ class Run:
         function = self._function(name)
         pixels, context, batch = self._checked(state)
         return _with_axes(self._call(function, pixels, context).numpy(), batch)
+
+    def _of_latent(self, name: str, start: State | ArrayLike) -> tuple[np.ndarray, tuple[int, ...]]:
+        """The function's rows, and the batch axes that `start` had."""
+        function = self._function(name)
+        is_state = isinstance(start, tuple) and len(start) == 2 and np.ndim(start[0]) > 3
+        latent = self.encode(State(*start)) if is_state else np.asarray(start, np.float32)  # type: ignore[misc]
+        rows, batch = _rows("latent", latent, function.input_signature[0].shape[1:])
+        return self._call(function, rows).numpy(), batch
 
     def _checked(self, state: State) -> tuple[np.ndarray, np.ndarray, tuple[int, ...]]:
         """The pixels and the context with one batch axis, and the batch axes that they had."""

@@ -20,6 +20,14 @@ CONTROL = [
     "Encoder.latent_size = 6",
     "SAC.hidden = (8,)",
 ]
+WORLD_MODEL = [
+    "ControlEnv.image_size = 16",
+    "ControlEnv.episode_frames = 12",
+    "FrameEncoder.filters = (4, 4)",
+    "FrameEncoder.hidden = (32,)",
+    "ResidualTransition.hidden = (8,)",
+    "WorldModelAgent.hidden = (8,)",
+]
 ATARI = [
     "AtariEnv.image_size = 16",
     "AtariEnv.episode_frames = 48",
@@ -40,6 +48,8 @@ RUN = [
 
 def tiny(name):
     """Bindings that shrink a shipped config."""
+    if name.startswith("world_model"):
+        return RUN + WORLD_MODEL
     return RUN + (CONTROL if "walker" in name else ATARI if "atari" in name else [])
 
 

@@ -12,7 +12,6 @@ from latentmdp import seeds
 from latentmdp.agents import diagnostics
 from latentmdp.agents.base import Agent, Memory, Scalars, Step
 from latentmdp.agents.optimization import Adam, Optimizers, follow
-from latentmdp.core.norms import flatten
 from latentmdp.errors import UserError
 from latentmdp.networks import kernels, modes, parts
 from latentmdp.networks.bounded import FrameEncoder
@@ -98,6 +97,10 @@ class CompiledAgent:
     def latents(self, window: Window) -> np.ndarray:
         """The flat latent of each row's first state and view, without augmentation."""
         pixels, context = window.pixels[:, : self.spec.frame_stack, 0], window.context[:, 0, 0]
+        return self.encode(pixels, context).reshape(len(pixels), -1)
+
+    def encode(self, pixels: np.ndarray, context: np.ndarray) -> np.ndarray:
+        """The latent of each of any number of states."""
         chunks = (slice(row, row + _CHUNK) for row in range(0, len(pixels), _CHUNK))
         return np.concatenate([self._latents(pixels[rows], context[rows]) for rows in chunks])
 
@@ -153,7 +156,7 @@ class CompiledAgent:
         return batch.recorded
 
     def _traced_latents(self, pixels: tf.Tensor, context: tf.Tensor) -> tf.Tensor:
-        return flatten(self.agent.model.encode(self._gathered(pixels), context).latent)
+        return self.agent.model.encode(self._gathered(pixels), context).latent
 
     def _traced_diagnostics(self, window: Window, key: tf.Tensor, frames: tf.Tensor) -> Scalars:
         return diagnostics.measure(self.agent, self.batch(window, key, frames))

@@ -1,6 +1,7 @@
 """An agent whose policy, critics and planner all read the latent that its model predicts."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 
 import gin
@@ -53,6 +54,7 @@ class WorldModelAgent(Agent):
         exploration: The least standard deviation of the noise on the actions of training.
         learning_rate: Of everything but the encoder.
         encoder_learning_rate: Of the encoder.
+        halving_frames: Both rates are divided by 1 + frames / this. None keeps them fixed.
         max_shift: Random shifts of the sampled images, in pixels.
         cloning: On a `Dataset`, as `SAC.cloning`.
     """
@@ -79,11 +81,14 @@ class WorldModelAgent(Agent):
         exploration: Weight = 0.15,
         learning_rate: Positive = 1e-3,
         encoder_learning_rate: Positive = 2e-3,
+        halving_frames: Size | None = 60_000,
         max_shift: Count = 1,
         cloning: Weight = 0.4,
     ) -> None:
         if spec.discrete:
-            raise UserError("WorldModelAgent needs continuous actions. For discrete ones, use @C51.")
+            raise UserError(
+                "WorldModelAgent needs continuous actions. For discrete ones, use @C51."
+            )
         super().__init__(
             spec, encoder, objectives, model, discount, Needs(2), max_shift, (0, 0), reward_scale
         )
@@ -103,6 +108,7 @@ class WorldModelAgent(Agent):
         self._pessimism, self._critic_weight, self._tau = pessimism, critic_weight, critic_tau
         self._temperature, self._exploration = temperature, exploration
         self._learning_rates = encoder_learning_rate, learning_rate
+        self._schedule = (lambda x: 1 / (1 + x / halving_frames)) if halving_frames else None
         self._cloning = cloning if spec.offline else 0.0
 
     def initial_memory(self) -> dict[str, np.ndarray]:
@@ -142,7 +148,8 @@ class WorldModelAgent(Agent):
         value = self._q(self.target_critic, following, action, self._pessimism)
         goes_on = 1 - tf.concat([batch.terminal(i + 1) for i in both], 0)
         reward, taken = (
-            tf.concat([x[:, i] for i in both], 0) for x in (batch.window.reward, batch.window.action)
+            tf.concat([x[:, i] for i in both], 0)
+            for x in (batch.window.reward, batch.window.action)
         )
         target = tf.stop_gradient(reward + self.discount * goes_on * value)
         latent = tf.concat([batch.latent(), batch.imagined(1)], 0)
@@ -165,17 +172,18 @@ class WorldModelAgent(Agent):
 
     def groups(self) -> dict[str, Group]:
         of_encoder, rate = self._learning_rates
+        group = functools.partial(Group, epsilon=1e-6, schedule=self._schedule)
         return {
-            "encoder_adam": Group([self.model.encoder], of_encoder, epsilon=1e-6),
-            "adam": Group([*self.model_parts(encoder=False), self.critic], rate, epsilon=1e-6),
-            "actor_adam": Group([self.actor], rate, losses=(), epsilon=1e-6),
+            "encoder_adam": group([self.model.encoder], of_encoder),
+            "adam": group([*self.model_parts(encoder=False), self.critic], rate),
+            "actor_adam": group([self.actor], rate, losses=()),
         }
 
     def learn(self, batch: Batch, optimizers: Optimizers) -> None:
         super().learn(batch, optimizers)
         with tf.GradientTape() as tape:
             loss, entropy = self.actor_loss(batch)
-        optimizers["actor_adam"].minimize(tape, loss)
+        optimizers["actor_adam"].minimize(tape, loss, batch.frames)
         batch.record("loss/actor", loss)
         batch.record("world_model/entropy", entropy)
 

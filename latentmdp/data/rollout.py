@@ -3,6 +3,7 @@
 Training, evaluation and figures all play through it.
 """
 
+import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
@@ -11,6 +12,18 @@ from latentmdp.agents.compiled import CompiledAgent
 from latentmdp.data import frame_stack
 from latentmdp.envs import slots
 from latentmdp.envs.pool import Pool
+
+
+@dataclasses.dataclass
+class Episode:
+    """The start of an episode, as the agent saw it. It has one more state than actions."""
+
+    MOST_STEPS = 500
+
+    pixels: list[np.ndarray] = dataclasses.field(default_factory=list)
+    contexts: list[np.ndarray] = dataclasses.field(default_factory=list)
+    actions: list[np.ndarray] = dataclasses.field(default_factory=list)
+    rewards: list[np.ndarray] = dataclasses.field(default_factory=list)
 
 
 class Player:
@@ -66,13 +79,29 @@ class Player:
         return self.receive()
 
     def play(
-        self, resets: Sequence[slots.Reset], choose: Callable[[], np.ndarray]
+        self,
+        resets: Sequence[slots.Reset],
+        choose: Callable[[], np.ndarray],
+        kept: Sequence[Episode] = (),
     ) -> Iterator[dict[int, slots.Row]]:
         """Plays one episode in each environment, and yields the new rows after each step.
 
         The first rows are those of the resets. An environment whose episode is over stays still.
+        If `kept` has an empty `Episode` for each environment, those are filled in.
         """
-        yield self.run(dict(enumerate(resets)))
+        yield self._keep(self.run(dict(enumerate(resets))), None, kept)
         while live := [index for index, row in self.rows.items() if not row["last"]]:
             actions = choose()
-            yield self.run({index: actions[index] for index in live})
+            yield self._keep(self.run({index: actions[index] for index in live}), actions, kept)
+
+    def _keep(
+        self, rows: dict[int, slots.Row], actions: np.ndarray | None, kept: Sequence[Episode]
+    ) -> dict[int, slots.Row]:
+        for index, episode in enumerate(kept):
+            if index in rows and len(episode.actions) < Episode.MOST_STEPS:
+                episode.pixels.append(self.stacks[index].copy())
+                episode.contexts.append(rows[index]["context"][0].copy())
+                if actions is not None:
+                    episode.actions.append(actions[index])
+                    episode.rewards.append(rows[index]["reward"].copy())
+        return rows

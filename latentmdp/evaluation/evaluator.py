@@ -1,18 +1,21 @@
 """What the loop asks of whatever scores a run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from latentmdp.agents.compiled import CompiledAgent
+from latentmdp.data.rollout import Episode
 
 
 class Scores(NamedTuple):
-    """Scalars under their logged names, and optionally a video's frames."""
+    """Scalars under their logged names, and optionally a video and the episodes that it shows."""
 
     scalars: dict[str, float]
     video: list[np.ndarray] | None = None
+    captions: Sequence[Sequence[str]] = ()
+    episodes: Sequence[Episode] = ()
 
 
 class Evaluator:

@@ -13,11 +13,12 @@ import numpy as np
 from latentmdp import seeds
 from latentmdp.agents.compiled import CompiledAgent
 from latentmdp.config.statements import located
-from latentmdp.data.rollout import Player
+from latentmdp.data.rollout import Episode, Player
 from latentmdp.envs import slots
 from latentmdp.envs.pool import Pool
 from latentmdp.envs.recipe import Recipe
 from latentmdp.errors import UserError
+from latentmdp.evaluation import model_errors
 from latentmdp.evaluation.evaluator import Evaluator, Scores
 
 _VIDEO_STEPS = 2000
@@ -38,6 +39,8 @@ class EvaluationSettings(Protocol):
 class _Played(NamedTuple):
     means: np.ndarray  # The return in each environment.
     video: list[np.ndarray]
+    earned: list[np.ndarray]  # At each of the video's frames, the return so far.
+    episodes: list[Episode]  # The first in each environment, if there is a model to check on them.
     cut: int
 
 
@@ -114,7 +117,16 @@ class Returns(Evaluator):
                 "cut there. train.eval_max_steps sets that limit.",
                 *(cut, f"{self._limit:,}"),
             )
-        return Scores(scalars, played.video)
+        if agent.agent.checks_model:
+            paths = [model_errors.encode(agent, episode) for episode in played.episodes]
+            if errors := model_errors.measure(agent.agent, paths):
+                scalars |= errors.scalars()
+        names = [f"{name.replace('_', ' ')}: " if name else "" for name in self._contexts]
+        captions = [
+            [f"{name}{round(score, 1):g}" for name, score in zip(names, scores, strict=True)]
+            for scores in played.earned
+        ]
+        return Scores(scalars, played.video, captions, played.episodes)
 
     def close(self) -> None:
         if self._pool:
@@ -132,13 +144,14 @@ class Returns(Evaluator):
         pool: Pool,
     ) -> _Played | None:
         player = Player(pool, pool.size, agent)
-        scores, video, cut = np.zeros((episodes, pool.size)), [], 0
+        scores, video, earned, cut = np.zeros((episodes, pool.size)), [], [], 0
+        kept = [Episode() for _ in range(pool.size)] if agent.agent.model.transition else []
         for episode in range(episodes):
             rng = seeds.generator(self._settings.seed, "evaluation", frames, episode)
             resets = [slots.Reset(int(rng.integers(2**31))) for _ in range(pool.size)]
             choose = functools.partial(player.choose, rng, None)
-            steps = itertools.islice(player.play(resets, choose), self._limit + 1)
-            for step, rows in enumerate(steps):
+            steps = player.play(resets, choose, () if episode else kept)
+            for step, rows in enumerate(itertools.islice(steps, self._limit + 1)):
                 if cancelled():
                     return None
                 for index, row in rows.items() if step else ():
@@ -146,5 +159,6 @@ class Returns(Evaluator):
                 goes_on = not all(row["last"] for row in rows.values())
                 if goes_on and not episode and step < _VIDEO_STEPS and agent.spec.has_image:
                     video.append(np.concatenate(player.stacks[:, -1], 1))
+                    earned.append(scores[0].copy())
             cut += sum(not row["last"] for row in player.rows.values())
-        return _Played(scores.mean(0), video, cut)
+        return _Played(scores.mean(0), video, earned, kept, cut)

@@ -15,7 +15,7 @@ from latentmdp.storage.folder import RunFolder
 # What may differ from the stored run, besides the environment's bindings.
 _EVALUATION = (
     *("train.seed", "train.eval_episodes", "train.eval_max_steps", "train.num_workers"),
-    *("train.worker_timeout", "C51.epsilon_eval"),
+    *("train.worker_timeout", "C51.epsilon_eval", "WorldModelAgent.plans_in_evaluation", "MPPI"),
 )
 
 

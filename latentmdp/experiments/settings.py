@@ -131,6 +131,7 @@ ADJUSTABLE = frozenset({
     "train.num_workers",
     "ControlEnv.eval_angles",
     "C51.epsilon_eval",
+    "WorldModelAgent.plans_in_evaluation",
     "train.threads",
     "train.xla",
     "train.prefetch",

@@ -57,7 +57,7 @@ def patches(pixels: tf.Tensor, size: int) -> tf.Tensor:
 
 @kernels.compiled
 def nested_patches(frames: tf.Tensor, size: int, levels: int) -> tf.Tensor:
-    """[batch, patches, size · size · channels], from single frames [batch, height, width, channels].
+    """[batch, patches, size · size · channels], from frames [batch, height, width, channels].
 
     Each run of four patches forms a square, and so on for `levels` levels, so that a reshape can
     merge neighbours.

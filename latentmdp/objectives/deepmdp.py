@@ -189,7 +189,7 @@ class DeepMDP(Objective):
         return reached, batch.window.action[:, step]
 
     def _shares(self, batch: Batch) -> bool:
-        """Whether its roll-out is the one that the batch gives to the agent and other objectives."""
+        """Whether its roll-out is the one that the batch gives to everyone else too."""
         return self._trains_encoder and self.transition is batch.model.transition
 
     def _reward_inputs(self, batch: Batch, view: int, step: int = 0) -> tuple[tf.Tensor, tf.Tensor]:

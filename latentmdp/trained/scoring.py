@@ -12,7 +12,7 @@ from latentmdp.experiments import opening
 from latentmdp.pictures import video
 from latentmdp.storage import files
 from latentmdp.trained import export as exporting
-from latentmdp.trained import inference
+from latentmdp.trained import inference, model_check
 
 FORMAT = 1
 
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 def evaluate(
     folder: Path, checkpoint: int | None, changes: Sequence[str], output: Path | None
 ) -> dict[str, Any]:
-    """Writes `evaluation.json` and a video to `output`, or to a folder inside the run's."""
+    """Writes `evaluation.json` and the pictures to `output`, or to a folder inside the run's."""
     experiment, frames = opening.load(folder, checkpoint, changes)
     digest = hashlib.sha256(repr(list(changes)).encode()).hexdigest()[:8]
     output = output or folder / "evaluations" / (f"{frames}-{digest}" if changes else str(frames))
@@ -33,6 +33,11 @@ def evaluate(
             with files.explaining(output):
                 output.mkdir(parents=True, exist_ok=True)
         evaluation = experiment.evaluator.run(experiment.compiled, frames, episodes, lambda: False)
+        if evaluation and evaluation.episodes:
+            with files.explaining(output):
+                evaluation.scalars.update(
+                    model_check.write(experiment, evaluation.episodes, output)
+                )
     if not evaluation:
         cause = "it has no environment that fits" if experiment.agent.acts else "it has no policy"
         raise UserError(f"The run in {folder} has nothing to score: {cause}.")
@@ -43,9 +48,9 @@ def evaluate(
         files.write_text(output / "evaluation.json", json.dumps(results, indent=2) + "\n")
         if evaluation.video:
             with files.replacing(output / "evaluation.mp4") as path:
-                video.write(path, evaluation.video, experiment.fps)
+                video.write(path, evaluation.video, experiment.fps, evaluation.captions)
     for name, value in evaluation.scalars.items():
-        print(f"{name:28} {value:.4g}")
+        print(f"{name:30} {value:.4g}")
     log.info("The results at %s frames are in %s", f"{frames:,}", output)
     return results
 

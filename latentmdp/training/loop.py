@@ -76,6 +76,7 @@ class Loop:
         self._unread: list[tuple[int, dict[str, Any]]] = []
         self._timed = Stopwatch(self.frames)
         self._lines_drawn: int | None = None
+        self._evaluates = bool(self._settings.eval_episodes and self._evaluator.has_scores)
         self._health = Health(self._agent.optimizers.named_losses)
 
     @property
@@ -185,6 +186,8 @@ class Loop:
                 scalars |= _finite(self._agent.diagnose(window, self.frames), self.frames)
                 probes = linear_probes.measure(self._agent, self._source.labelled(rng))
                 scalars |= {f"probe/{name}": x for name, x in probes.items()}
+            if self._agent.agent.checks_model and self._evaluates:  # That has held-out episodes.
+                scalars = {k: x for k, x in scalars.items() if not k.startswith("model/")}
         scalars |= self._timed.take(self.frames)
         scalars["perf/memory_bytes"] = psutil.Process().memory_info().rss
         self._on_line(self.metrics.write(self.frames, scalars | {"updates": self.updates}))
@@ -194,7 +197,7 @@ class Loop:
     def _evaluate(self) -> None:
         self._read_losses()
         evaluation, episodes = None, self._settings.eval_episodes
-        if episodes and self._evaluator.has_scores:
+        if self._evaluates:
             with self._timed("eval"):
                 # If its environment hangs during a stop, training's state can still be saved.
                 with contextlib.suppress(StoppedError):
@@ -218,7 +221,7 @@ class Loop:
                 stops.deferring_signals(),
                 files.replacing(self._folder.path / "video.mp4") as path,
             ):
-                video.write(path, evaluation.video, self._fps)
+                video.write(path, evaluation.video, self._fps, evaluation.captions)
 
     def _draw_curve(self) -> None:
         if self._lines_drawn != len(self.metrics.lines):
