@@ -62,7 +62,9 @@ def _values(variables: object) -> object:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=cli.path)
-    parser.add_argument("configs", nargs="*", default=["rcb_walker", "deepmdp_atari"])
+    parser.add_argument(
+        "configs", nargs="*", default=["rcb_walker", "deepmdp_atari", "world_model_walker"]
+    )
     cli.add_gin_param(parser, "a binding for every config")
     args = parser.parse_args()
     for config in args.configs:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 NO_IMAGE = (1, 1, 1)  # The frames' shape where observations are only vectors. The pixel is black.
+ROW_ERRORS = "row errors"  # Beside an update's scalars, the errors that a weighted batch had.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,3 +64,4 @@ class Window(NamedTuple):
     length: np.ndarray  # int32 [batch], the steps that lie inside the episode: at least 1
     terminal: np.ndarray  # bool [batch], whether s(t + length) is terminal. A time limit is not.
     partner: np.ndarray  # int32 [batch], a permutation that pairs each row with another
+    weight: np.ndarray = np.zeros(0, np.float32)  # [batch], on each row's losses. Empty means 1.

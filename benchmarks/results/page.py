@@ -36,7 +36,7 @@ def text(studies: Studies) -> str:
     environment.globals |= {"lead": verdicts.lead, "verdict": verdicts.verdict}
     environment.globals |= {"interval": verdicts.mean, "UNSEEN": _UNSEEN, "SEEN": _SEEN}
     with (ROOT / "control/published.csv").open(encoding="utf-8") as file:
-        published = {row["task"]: row for row in csv.DictReader(file)}
+        published = {(x["task"], int(x["frames"])): x for x in csv.DictReader(file)}
     template = environment.get_template("page.md.jinja")
     return template.render(studies, studies=studies, published=published)
 

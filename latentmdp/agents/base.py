@@ -51,14 +51,16 @@ class Agent:
     Attributes:
         acts: Whether it has a policy.
         checks_model: Whether its model's errors are measured on each evaluation's episodes.
+        gives_errors: Whether it records `ROW_ERRORS` for a batch whose rows have weights.
         starts: The rows that are cut from each window. `needs.steps` must have room for them.
         model: The world model, which its objectives train.
         needs: What the agent and its objectives together need in a window.
+        brightness: The standard deviation of a random factor on each sampled stack.
         heads: Functions of features that objectives may call. See `Batch`.
     """
 
     acts = True
-    checks_model = False
+    checks_model = gives_errors = False
     starts = 1
 
     def __init__(
@@ -75,6 +77,7 @@ class Agent:
     ) -> None:
         self.spec, self.objectives, self.discount = spec, objectives, discount
         self.max_shift, self.max_warp, self.reward_scale = max_shift, max_warp, reward_scale
+        self.brightness = 0.0
         self.heads: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {}
         for objective in objectives:
             if objective.needs.views > spec.views:
@@ -150,7 +153,7 @@ class Agent:
         """For each optimiser, the gradient of its losses. No weight changes."""
         with tf.GradientTape(persistent=True) as tape:
             terms = self.all_losses(batch)
-            means = {name: tf.reduce_mean(term.value) for name, term in terms.items()}
+            means = {name: batch.mean(term.value) for name, term in terms.items()}
             totals = optimizers.totals({name: terms[name].weight * x for name, x in means.items()})
         for name, mean in means.items():
             batch.record(f"loss/{name}", mean)

@@ -14,9 +14,10 @@ from latentmdp.core import categorical
 from latentmdp.errors import UserError
 from latentmdp.models.world_model import EncoderFactory
 from latentmdp.networks.heads import CategoricalHead
+from latentmdp.networks.rainbow import DuelingHead
 from latentmdp.objectives import Batch, Loss, Objective
 from latentmdp.ranges import Count, Discount, Fraction, Positive, Range, Size, Weight
-from latentmdp.spec import Needs, Spec
+from latentmdp.spec import ROW_ERRORS, Needs, Spec
 
 
 @gin.configurable(denylist=["spec"])
@@ -43,7 +44,14 @@ class C51(Agent):
         model: Makes the world model. None gives one with the parts that the objectives supply.
         cloning: On a `Dataset`, the weight of the cross-entropy between a softmax of the Q values
             and the data's action, as in conservative Q-learning (Kumar et al. 2020).
+        dueling: Gives the head one stream for the state's value and one for the advantages.
+        double: The online network chooses the target's action, and the target network values it.
+        weight_noise: With `dueling`, σ₀ of noise on the head's weights. Evaluation has none.
+        brightness: The standard deviation of a random factor on each sampled stack.
+        clip_norm: The whole gradient is scaled down to this norm if it is longer.
     """
+
+    gives_errors = True
 
     def __init__(
         self,
@@ -65,19 +73,33 @@ class C51(Agent):
         encoder_loss: Literal["all", "objectives", "none"] = "all",
         model: ModelFactory | None = None,
         cloning: Weight = 1.0,
+        dueling: bool = False,
+        double: bool = False,
+        weight_noise: Weight = 0.0,
+        brightness: Weight = 0.0,
+        clip_norm: Positive | None = None,
     ) -> None:
         if not spec.discrete:
             raise UserError("C51 needs discrete actions. For continuous ones, use @SAC.")
         if epsilon_decay[0] > epsilon_decay[1]:
             raise UserError(f"C51.epsilon_decay must be (start, end), not {epsilon_decay}.")
+        if weight_noise and not dueling:
+            raise UserError("C51.weight_noise needs C51.dueling = True.")
         super().__init__(spec, encoder, objectives, model, discount, Needs(n_step), max_shift)
-        self.n_step = n_step
-        self.head = CategoricalHead(hidden, spec.actions, atoms)
-        self.target_head = CategoricalHead(hidden, spec.actions, atoms)
+        self.n_step, self.brightness = n_step, brightness
+        sizes = hidden, spec.actions, atoms
+        self.head, self.target_head = (
+            DuelingHead(*sizes, weight_noise) if dueling else CategoricalHead(*sizes)
+            for _ in range(2)
+        )
+        self._double, self._noisy, self._clip_norm = double, bool(weight_noise), clip_norm
         self.heads = {
             "logits": lambda features: self.head(features, frozen=True),
             "q": lambda features: self._q(self.head(features, frozen=True)),
         }
+        if isinstance(self.head, DuelingHead):
+            self.heads["projection"] = self.head.project
+            self.heads["target_projection"] = self.target_head.project
         self.support = tf.linspace(-max_value, max_value, atoms)
         self._learning_rate, self._adam_epsilon = learning_rate, adam_epsilon
         self._target_period, self._encoder_loss = target_period, encoder_loss
@@ -97,7 +119,8 @@ class C51(Agent):
 
     def policy(self, step: Step, memory: Memory) -> tuple[tf.Tensor, Memory]:
         features = self.model.encode(step.pixels, step.context).features
-        best = tf.argmax(self._q(self.head(features)), -1)
+        noise = {"seed": step.seed} if self._noisy and not step.evaluating else {}
+        best = tf.argmax(self._q(self.head(features, **noise)), -1)
         return best if step.noise is None else tf.where(step.noise < 0, best, step.noise), memory
 
     def losses(self, batch: Batch) -> dict[str, Loss]:
@@ -110,7 +133,8 @@ class C51(Agent):
 
     def groups(self) -> dict[str, Group]:
         trained = [self.head, *self.model_parts(encoder=self._encoder_loss != "none")]
-        return {"adam": Group(trained, self._learning_rate, epsilon=self._adam_epsilon)}
+        rate, epsilon = self._learning_rate, self._adam_epsilon
+        return {"adam": Group(trained, rate, epsilon=epsilon, clip_norm=self._clip_norm)}
 
     def targets(self) -> list[tuple[keras.layers.Layer, keras.layers.Layer]]:
         return [*super().targets(), (self.target_head, self.head)]
@@ -126,7 +150,10 @@ class C51(Agent):
         """The cross-entropy against the projected Bellman target, and the taken action's Q."""
         target = tf.stop_gradient(categorical.project(*self._target(batch), self.support))
         logits = tf.reduce_sum(self._logits(batch) * batch.action[..., None], 1)
-        return Loss(-tf.reduce_sum(target * tf.nn.log_softmax(logits), -1)), self._q(logits)
+        loss = -tf.reduce_sum(target * tf.nn.log_softmax(logits), -1)
+        if batch.window.weight.shape[0]:  # The error is the KL divergence, as in Rainbow.
+            batch.record(ROW_ERRORS, loss + tf.reduce_sum(tf.math.xlogy(target, target), -1))
+        return Loss(loss), self._q(logits)
 
     def diagnostics(self, batch: Batch) -> Scalars:
         atoms, probabilities = self._target(batch)
@@ -137,13 +164,21 @@ class C51(Agent):
         features = batch.embedding().features
         if self._encoder_loss != "all":
             features = tf.stop_gradient(features)
-        return batch.once(self, lambda: self.head(features))
+        return batch.once(self, lambda: self.head(features, **self._noise(batch, "online")))
+
+    def _noise(self, batch: Batch, name: str) -> dict[str, tf.Tensor]:
+        return {"seed": batch.seed(f"noise/{name}")} if self._noisy else {}
 
     def _target(self, batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
         """The Bellman target's atoms and their probabilities, before the projection."""
         reward, bootstrap = batch.n_step_return(self.n_step)
-        next_logits = self.target_head(batch.embedding(self.n_step, target=True).features)
-        best = tf.gather(next_logits, tf.argmax(self._q(next_logits), -1), batch_dims=1)
+        following = batch.embedding(self.n_step, target=True).features
+        judged = next_logits = self.target_head(following, **self._noise(batch, "target"))
+        if self._double:
+            # A target encoder that is copied at every update has already done this encoding.
+            seen = batch.embedding(self.n_step, target=self._target_period == 1).features
+            judged = self.head(seen, **self._noise(batch, "online"))
+        best = tf.gather(next_logits, tf.argmax(self._q(judged), -1), batch_dims=1)
         return reward[:, None] + bootstrap[:, None] * self.support, tf.nn.softmax(best)
 
     def _q(self, logits: tf.Tensor) -> tf.Tensor:

@@ -124,7 +124,7 @@ class CompiledAgent:
         window = window._replace(pixels=self._gathered(window.pixels))
         if agent.reward_scale != 1:
             window = window._replace(reward=agent.reward_scale * window.reward)
-        settings = agent.discount, agent.max_shift, agent.max_warp, training
+        settings = agent.discount, agent.max_shift, agent.max_warp, training, agent.brightness
         arguments = window, agent.model, agent.heads, key, frames, *settings
         if agent.starts > 1 or isinstance(agent.model.encoder, FrameEncoder):
             return Stretches(agent.starts, *arguments)

@@ -41,3 +41,10 @@ def flatten(x: tf.Tensor, leading: int = 1) -> tf.Tensor:
     """Joins every axis after the first `leading`, so that feature maps read as vectors."""
     size = x.shape[leading:].num_elements()
     return tf.reshape(x, [-1, *x.shape[1:leading], size])
+
+
+def unit_range(x: tf.Tensor) -> tf.Tensor:
+    """Shifts and scales each row of [batch, ...] so that it spans 0 to 1."""
+    axes = list(range(1, x.shape.rank))
+    low, high = tf.reduce_min(x, axes, keepdims=True), tf.reduce_max(x, axes, keepdims=True)
+    return (x - low) / (high - low + 1e-8)

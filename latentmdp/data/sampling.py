@@ -55,14 +55,14 @@ class Sampler:
 
     def ready(self, needs: Needs) -> bool:
         """Whether there is a window to draw. Of any two rows, one starts a transition."""
-        low, high = self._bounds(needs)
+        low, high = self.bounds(needs)
         return high - low >= 2
 
     def sample(self, rng: np.random.Generator, size: int, needs: Needs) -> Window:
         return self.read(self.draw(rng, size, needs), needs)
 
     def draw(self, rng: np.random.Generator, size: int, needs: Needs) -> Draw:
-        low, high = (np.full(size, bound) for bound in self._bounds(needs))
+        low, high = (np.full(size, bound) for bound in self.bounds(needs))
         stream = np.zeros(size, int)
         tick = self._draw_starts(rng, low, high, stream, any_stream=True)
         if not needs.shared_contexts:
@@ -103,7 +103,7 @@ class Sampler:
         elapsed = self._ring.read("step", tick, stream)
         return tick + np.clip(offsets, -elapsed, length[:, None]), length
 
-    def _bounds(self, needs: Needs) -> tuple[int, int]:
+    def bounds(self, needs: Needs) -> tuple[int, int]:
         """The ticks whose windows touch neither overwritten nor unwritten rows."""
         if self._within:
             return self._within

@@ -37,6 +37,7 @@ class DataSettings(Protocol):
     fresh_contexts: bool
     draws: int
     prefetch: int | None
+    updates_per_call: int
     worker_timeout: float
 
 
@@ -63,11 +64,13 @@ class Source:
     Attributes:
         ring: The replay that checkpoints must hold, if there is one.
         offline: Whether its data is fixed. It then needs no environment, and has `describe`.
+        prefetches: Whether its batches may be drawn ahead of their updates.
         memory_use: What its memory is for, and the binding that lessens it.
     """
 
     ring: Ring | None = None
     offline = False
+    prefetches = True
     memory_use = ("replay", "train.replay_capacity")
 
     def describe(self, reading: Reading, of_env: Interface | None) -> Interface:
@@ -122,6 +125,9 @@ class Source:
     def sample(self, rng: np.random.Generator, size: int, needs: Needs) -> Window:
         """A batch of `size` rows."""
         raise NotImplementedError
+
+    def note_errors(self, errors: np.ndarray) -> None:
+        """Is told each row's error, in order, for every batch whose rows it gave a `weight`."""
 
     def sample_to_measure(self, rng: np.random.Generator, size: int, needs: Needs) -> Window:
         """A batch for the figures of a logged line. It is of held-out data, if there is any."""

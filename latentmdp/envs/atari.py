@@ -53,6 +53,7 @@ class AtariEnv(gymnasium.Env[np.ndarray, int]):
             differ from one episode to the next in Dopamine and Gymnasium. Without it, games that
             read them, such as Assault, begin alike every time.
         render_mode: For `gymnasium.make`. `render` returns an RGB array whatever this is.
+        max_noops: A game begins with from one to this many frames of doing nothing.
     """
 
     metadata: dict[str, Any] = {"render_modes": ["rgb_array"]}  # noqa: RUF012
@@ -69,12 +70,14 @@ class AtariEnv(gymnasium.Env[np.ndarray, int]):
         crop: tuple[Count, Count] = (0, 0),
         vary_starts: bool = False,
         render_mode: str | None = None,
+        max_noops: Count = 0,
     ) -> None:
         self.name, self.action_repeat = find_game(game), action_repeat
         self.metadata = self.metadata | {"render_fps": 60 / action_repeat}
         self.render_mode, self.max_episode_steps = render_mode, -(-episode_frames // action_repeat)
         self._terminal_on_life_loss, self._clip_rewards = terminal_on_life_loss, clip_rewards
         self._episode_frames, self._vary_starts = episode_frames, vary_starts
+        self._max_noops = max_noops
         ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
         self.ale = ale_py.ALEInterface()
         self.ale.setFloat("repeat_action_probability", 0.25 if sticky_actions else 0.0)
@@ -104,6 +107,8 @@ class AtariEnv(gymnasium.Env[np.ndarray, int]):
             self.ale.loadROM(self._rom)
         if self._vary_starts:
             self.ale.reset_game()
+        for _ in range(self.np_random.integers(self._max_noops) + 1 if self._max_noops else 0):
+            self.ale.act(ale_py.Action.NOOP)
         self._frame = 0
         self._screens[:] = self.ale.getScreenGrayscale()
         return self._observe(), {}

@@ -205,7 +205,7 @@ class Experiment:
         """How many batches are sampled ahead."""
         if self.settings.prefetch is not None:
             return self.settings.prefetch
-        if self.settings.fresh_contexts or self._on_device:
+        if self.settings.fresh_contexts or self._on_device or not self.source.prefetches:
             return 0
         return int(self._on_gpu or self._gains_by_overlap)
 

@@ -2,14 +2,14 @@
 # ruff: noqa: F401
 
 from latentmdp.agents import c51, drqv2, model_learner, sac, world_model_agent
-from latentmdp.data import online
+from latentmdp.data import online, prioritized
 from latentmdp.datasets import source
 from latentmdp.donut import agent_location, one_pixel, samples
 from latentmdp.envs import atari, control, donut, observations, registered
 from latentmdp.envs.control import distractors
 from latentmdp.experiments import settings
 from latentmdp.models import world_model
-from latentmdp.networks import bounded, encoders
+from latentmdp.networks import bounded, encoders, rainbow
 from latentmdp.objectives import (
     bisimulation,
     frame_codes,
@@ -19,5 +19,6 @@ from latentmdp.objectives import (
     next_prediction,
     reconstruction,
     simsr,
+    spr,
     view_contrast,
 )

@@ -8,6 +8,7 @@ import gin
 import keras
 import tensorflow as tf
 
+from latentmdp.core import norms
 from latentmdp.core.norms import flatten
 from latentmdp.errors import UserError
 from latentmdp.networks import images, initializers
@@ -63,6 +64,7 @@ class Encoder(keras.layers.Layer):
             'full_orthogonal' as in DrQ-v2's.
         raw_features: Gives the agent the convolutions' own output, with the context, as its
             features. DBC's actor puts a layer of its own on that; see `SAC.actor_projection`.
+        unit_range: Scales each state's last feature map so that it spans 0 to 1, as SPR does.
     """
 
     def __init__(
@@ -80,10 +82,12 @@ class Encoder(keras.layers.Layer):
         bfloat16: bool = False,
         initializer: Initializer = "glorot",
         raw_features: bool = False,
+        unit_range: bool = False,
     ) -> None:
         super().__init__(name="encoder")
         self.context_scale, self.pixel_range = context_scale, pixel_range
         self.context_to_agent, self.raw_features = context_to_agent, raw_features
+        self.unit_range = unit_range
         dense = functools.partial(Dense, initializer=initializer)
         self.patch_size = patch[1] if patch else None
         self.patch = dense(patch[0], "patch", "relu") if patch else None
@@ -138,6 +142,7 @@ class Encoder(keras.layers.Layer):
         for layer in self.convolutions:
             x = layer(x)
         x, context = tf.cast(x, tf.float32), self.context_scale * context
+        x = norms.unit_range(x) if self.unit_range else x
         if not self._has_image:
             x = context
         elif self.trunk or self.head:

@@ -36,6 +36,13 @@ def warp(pixels: tf.Tensor, squeeze: tf.Tensor, shear: tf.Tensor, offsets: tf.Te
 
 
 @kernels.compiled
+def brighten(pixels: tf.Tensor, factors: tf.Tensor) -> tf.Tensor:
+    """Multiplies each stack by its factor, and rounds it back into bytes."""
+    scaled = tf.cast(pixels, tf.float32) * factors[:, None, None, None, None]
+    return tf.cast(tf.clip_by_value(scaled + 0.5, 0, 255), tf.uint8)
+
+
+@kernels.compiled
 def join_frames(pixels: tf.Tensor) -> tf.Tensor:
     """[batch, height, width, frames · channels], oldest frame first."""
     return tf.concat(tf.unstack(pixels, axis=1), -1)

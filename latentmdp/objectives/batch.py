@@ -47,6 +47,7 @@ class Batch:
         max_shift: int,
         max_warp: tuple[float, float] = (0.0, 0.0),
         training: bool = False,
+        brightness: float = 0.0,
     ) -> None:
         self.window, self.spec, self.heads = window, model.spec, heads
         self.model, self.training, self.count = model, training, key[1]
@@ -54,7 +55,7 @@ class Batch:
         self.action, self.reward = window.action[:, 0], window.reward[:, 0]
         self.partner, self.frames, self.discount = window.partner, frames, discount
         self._key = key
-        self._max_shift, self._max_warp = max_shift, max_warp
+        self._max_shift, self._max_warp, self._brightness = max_shift, max_warp, brightness
         self._cache: dict[Hashable, Any] = {}
 
     def seed(self, name: str) -> tf.Tensor:
@@ -64,6 +65,12 @@ class Batch:
     def record(self, name: str, value: tf.Tensor) -> None:
         """Has a scalar logged under `name`, as its mean over the updates between two lines."""
         self.recorded[name] = value
+
+    def mean(self, values: tf.Tensor) -> tf.Tensor:
+        """Of a loss. Where replay weights the rows, so does this, if the last axis is theirs."""
+        weight = self.window.weight
+        weighted = weight.shape[0] and tf.convert_to_tensor(values).shape[-1:] == weight.shape
+        return tf.reduce_mean(weight * values if weighted else values)
 
     def once(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Shares a result among the objectives of one update."""
@@ -130,6 +137,9 @@ class Batch:
 
     def _augmented(self, pixels: tf.Tensor, name: str) -> tf.Tensor:
         seed, most = self.seed(name), self._max_shift
+        if self._brightness:
+            normal = tf.random.stateless_normal(pixels.shape[:1], self.seed(f"brightness/{name}"))
+            pixels = images.brighten(pixels, 1 + self._brightness * tf.clip_by_value(normal, -2, 2))
         if any(self._max_warp):
             # Rounding makes each whole shift as likely as it is without a warp.
             limits = tf.constant([*self._max_warp, most + 0.5, most + 0.5])[:, None]

@@ -44,6 +44,7 @@ class Stretches(Batch):
             length=tf.minimum(left, own),
             terminal=tf.gather(whole.terminal, self._stretch) & (left <= own),
             partner=tf.reshape(partner, [-1]),
+            weight=whole.weight,
         )
         super().__init__(rows, model, *others)
         self._views = whole.pixels.shape[2]

@@ -3,7 +3,9 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
-from latentmdp.reports import statistics
+import numpy as np
+
+from latentmdp.reports import published, statistics
 from latentmdp.reports.results import ANGLE, Result
 from latentmdp.reports.sections import Section
 
@@ -20,7 +22,9 @@ def sections(results: Sequence[Result]) -> Iterator[Section]:
     for result in counted:
         scores.setdefault(result.method, {}).setdefault(result.task, []).append(result.score or 0)
     if scores:
-        yield _grid("table", "Methods and tasks", _CELL, scores)
+        yield _with_published(_grid("table", "Methods and tasks", _CELL, scores), counted)
+    if normalised := _human_normalised(counted):
+        yield normalised
 
     tested: dict[str, dict[str, list[float]]] = {}
     several = len({result.task for result in counted}) > 1
@@ -31,6 +35,45 @@ def sections(results: Sequence[Result]) -> Iterator[Section]:
     if any(len(row) > 1 for row in tested.values()):
         text = f"The return at the last evaluation, under each test condition. {_CELL}"
         yield _grid("conditions", "Methods and conditions", text, tested)
+
+
+def _with_published(table: Section, results: Sequence[Result]) -> Section:
+    """Adds a row for each published agent, on the tasks where every run followed its protocol."""
+    theirs: dict[str, dict[str, float]] = {}
+    for task in table.header[1:]:
+        first, *others = (published.scores(x) for x in results if x.task == task)
+        for name, score in first.items() if all(x == first for x in others) else ():
+            theirs.setdefault(f"{name}, published", {})[task] = score
+    rows = [
+        (name, *(f"{row[x]:g}".replace("-", "−") if x in row else "" for x in table.header[1:]))
+        for name, row in theirs.items()
+    ]
+    note = " Published scores are means under the same protocol." * bool(rows)
+    return table._replace(text=table.text + note, rows=[*table.rows, *rows])
+
+
+def _human_normalised(results: Sequence[Result]) -> Section | None:
+    scaled: dict[str, dict[str, list[float]]] = {}
+    for result in (result for result in results if result.env == "AtariEnv"):
+        if ends := published.random_and_human(result.task):
+            score = ((result.score or 0) - ends[0]) / (ends[1] - ends[0])
+            scaled.setdefault(result.method, {}).setdefault(result.task, []).append(score)
+    if not (games := sorted(set.intersection(*map(set, scaled.values()))) if scaled else []):
+        return None
+    rows = []
+    for method, by_game in scaled.items():
+        runs = [np.array(by_game[game]) for game in games]
+        means, middle = [x.mean() for x in runs], statistics.interquartile_mean(runs)
+        figures = np.mean(means), np.median(means), *middle
+        cells = ("" if x is None else f"{x:.3f}".replace("-", "−") for x in figures)
+        rows.append((method, str(len(games)), *cells))
+    text = (
+        "A random policy scores 0 and a human 1. The mean and the median are over the games, and "
+        "the interquartile mean, with its bootstrap interval, is over all runs. It covers the "
+        f"games of Atari 100k that each of these methods has finished: {', '.join(games)}."
+    )
+    header = "method", "games", "mean", "median", "interquartile mean", "95% low", "95% high"
+    return Section("human", "Human-normalised scores", text, None, header, rows, for_paper=True)
 
 
 def _conditions(result: Result) -> dict[str, float]:

@@ -31,6 +31,7 @@ _WEIGHTS = {
     "code_prediction": "FrameCodes.prediction_weight",
     "cloning": "C51.cloning",
     "mico": "MICo.weight",
+    "spr": "SPR.weight",
     "simsr": "SimSR.weight",
     "simsr_transition": "SimSR.transition_weight",
 }

@@ -18,7 +18,7 @@ from latentmdp.evaluation import linear_probes
 from latentmdp.evaluation.evaluator import Scores
 from latentmdp.experiments.experiment import Experiment
 from latentmdp.pictures import curves, video
-from latentmdp.spec import Needs, Window
+from latentmdp.spec import ROW_ERRORS, Needs, Window
 from latentmdp.storage import files
 from latentmdp.storage.checkpoints import Checkpoint, Checkpoints
 from latentmdp.storage.folder import Line, RunFolder
@@ -162,7 +162,10 @@ class Loop:
         unread, self._unread = self._unread, []
         with self._timed("update"):
             for frames, losses in unread:
+                errors = losses.pop(ROW_ERRORS, None)
                 self._tally.add(_finite({k: float(v.numpy()) for k, v in losses.items()}, frames))
+                if errors is not None:
+                    self._source.note_errors(errors.numpy())
 
     def _measure_untrained(self) -> None:
         """Notes the encoder's figures before its first update, for later ones to be judged by."""

@@ -23,10 +23,11 @@ class Prefetcher:
         self._sample, self._ahead = sample, ahead
         self._thread = futures.ThreadPoolExecutor(1, "prefetch")
         self._pending: dict[int, futures.Future[Window]] = {}
-        self._ready = {
-            update: Window(*(state[f"{update}/{field}"] for field in Window._fields))
-            for update in sorted({int(name.partition("/")[0]) for name in state})
-        }
+        fields: dict[int, dict[str, np.ndarray]] = {}
+        for name, array in state.items():
+            update, field = name.split("/")
+            fields.setdefault(int(update), {})[field] = array
+        self._ready = {update: Window(**fields[update]) for update in sorted(fields)}
 
     def take(self, update: int) -> Window:
         """The batch for this update. Updates must come in order."""
@@ -54,6 +55,7 @@ class Prefetcher:
             f"{update}/{field}": array
             for update, window in self._ready.items()
             for field, array in window._asdict().items()
+            if field != "weight"  # No source that weights its rows samples ahead.
         }
 
     def close(self) -> None:

@@ -104,3 +104,11 @@ def test_only_sticky_actions_make_the_seed_matter(sticky):
         return [env.step(2 + step % 2)[0] for step in range(60)]
 
     assert np.array_equal(frames(0), frames(1)) != sticky
+
+
+def test_a_game_can_begin_with_a_random_wait():
+    env, waits = AtariEnv(max_noops=3), set()
+    for seed in range(12):
+        env.reset(seed=seed)
+        waits.add(env.ale.getEpisodeFrameNumber())
+    assert waits == {1, 2, 3}

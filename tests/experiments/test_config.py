@@ -202,3 +202,14 @@ def test_the_narrow_twin_differs_from_rcb_walker_only_in_sizes():
     assert all(len(real[key]) == len(twin[key]) for key in widths)
     # Each convolution keeps its kernel and its stride.
     assert len({tuple(tuple(x[1:]) for x in s["Encoder.convolutions"]) for s in (real, twin)}) == 1
+
+
+def test_the_world_model_agents_two_configs_differ_only_in_sizes():
+    large, small = (
+        gin_files.values(operative([f"gin_configs/world_model_walker{name}.gin"]))
+        for name in ("", "_small")
+    )
+    assert large.keys() == small.keys()
+    sizes = "size", "hidden", "filters", "samples", "elites", "max_shift"  # A shift is in pixels.
+    differing = {key for key in large if large[key] != small[key] and not key.endswith(sizes)}
+    assert differing == {"train.threads", "train.replay_on_device"}

@@ -130,3 +130,22 @@ def test_an_offline_run_that_has_not_begun_belongs_to_its_method(tmp_path):
     add(tmp_path / "b", "sac", 1, [], offline, finished=False)
     done, waiting = sorted(results.collect(tmp_path), key=lambda result: result.folder)
     assert (done.method, done.score) == (waiting.method, 0.4)
+
+
+def test_atari_100k_is_normalised_and_stands_beside_published_scores(tmp_path):
+    protocol = "train.num_frames = 400_000\nAtariEnv.episode_frames = 108_000"
+    for game, score in {"pong": 14.6, "boxing": 0.1, "freeway": 7.4}.items():
+        add(tmp_path / game, "c51", 0, [{"eval/return": score}] * 2, protocol, task=game)
+    assert report.main([f"--root_dir={tmp_path}"]) == 0
+    assert table(tmp_path, "human")[0][1:] == ["3", "0.417", "0.250", "0.417", "", ""]
+    assert table(tmp_path, "table")[-1] == ["SPR, published", "35.7", "19.3", "−5.4"]
+
+
+@pytest.mark.parametrize(("spheres", "theirs"), [(0, [["DreamerV3, published", "875"]]), (1, [])])
+def test_published_control_scores_are_for_the_clean_task_alone(tmp_path, spheres, theirs):
+    bindings = ["ControlEnv.angle_range = [0, 0]", "ControlEnv.eval_angles = (0.0,)"]
+    bindings += [f"ControlEnv.num_spheres = {spheres}", "ControlEnv.episode_frames = 1000"]
+    bindings += ["train.num_frames = 200_000"]
+    add(tmp_path / "run", "sac", 0, evaluations(1.0), *bindings, task="walker_walk")
+    assert report.main([f"--root_dir={tmp_path}"]) == 0
+    assert table(tmp_path, "table")[2:] == theirs
