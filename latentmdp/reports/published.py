@@ -2,6 +2,7 @@
 
 import csv
 import functools
+from collections.abc import Mapping
 
 from latentmdp.config.gin_files import SHIPPED
 from latentmdp.reports.results import Result
@@ -49,7 +50,7 @@ def random_and_human(game: str) -> tuple[float, float] | None:
     return (float(row["random"]), float(row["human"])) if row else None
 
 
-def _follows(result: Result, protocol: dict[str, object]) -> bool:
+def _follows(result: Result, protocol: Mapping[str, object]) -> bool:
     return all(result.settings.get(key) == value for key, value in protocol.items())
 
 
