@@ -36,7 +36,7 @@ install: .venv/installed $(if $(filter 1,$(CUDA)),.venv/cuda-installed)
 	touch $@
 
 demo: install
-	$(TRAIN) --gin_file=gin_configs/rcb_walker_small.gin --root_dir=runs/demo
+	$(TRAIN) --gin_file=gin_configs/demo.gin --root_dir=runs/demo
 
 donut: install
 	$(TRAIN) --gin_file=gin_configs/donut_deepmdp_tuned.gin --root_dir=runs/donut/one-track

@@ -48,7 +48,7 @@ RUN = [
 
 def tiny(name):
     """Bindings that shrink a shipped config."""
-    if name.startswith("world_model"):
+    if name.startswith(("world_model", "demo")):
         return RUN + WORLD_MODEL
     return RUN + (CONTROL if "walker" in name else ATARI if "atari" in name else [])
 
