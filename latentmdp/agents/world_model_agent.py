@@ -79,9 +79,9 @@ class WorldModelAgent(Agent):
         critic_tau: Fraction = 0.05,
         temperature: Weight = 0.005,
         exploration: Weight = 0.15,
-        learning_rate: Positive = 1e-3,
-        encoder_learning_rate: Positive = 2e-3,
-        halving_frames: Size | None = 60_000,
+        learning_rate: Positive = 1.2e-3,
+        encoder_learning_rate: Positive = 2.4e-3,
+        halving_frames: Size | None = 200_000,
         max_shift: Count = 1,
         cloning: Weight = 0.4,
     ) -> None:

@@ -129,10 +129,9 @@ class FrameEncoder(keras.layers.Layer):
 
 @gin.register
 class ResidualTransition(Transition):
-    """Adds a perceptron's output to the latent, and keeps the sum within the sphere.
+    """Adds a perceptron's output to the latent, and scales the sum back onto the sphere.
 
-    However far it is unrolled, its latents grow no longer than a `FrameEncoder`'s. They may be
-    shorter, as the mean of several possible outcomes is.
+    However far it is unrolled, its latents stay as long as a `FrameEncoder`'s.
 
     Args:
         hidden: Widths of the hidden layers.
@@ -148,7 +147,5 @@ class ResidualTransition(Transition):
         self.net = ScaledMLP(self.hidden, latent_shape[-1], start=0.3)
 
     def call(self, latent: tf.Tensor, action: tf.Tensor) -> Prediction:
-        moved = latent + self.net(tf.concat([latent, action], -1))
-        size = tf.reduce_mean(tf.square(moved), -1, keepdims=True)
-        mean = (moved * tf.math.rsqrt(tf.maximum(size, 1)))[None]
+        mean = on_sphere(latent + self.net(tf.concat([latent, action], -1)))[None]
         return Prediction(mean, tf.zeros_like(mean))

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from latentmdp.config.gin_files import SHIPPED
-from latentmdp.reports import plots, statistics
+from latentmdp.reports import plots, published, statistics
 from latentmdp.reports.plots import Trace
 from latentmdp.reports.results import ANGLE, Result, differing
 
@@ -131,8 +131,11 @@ class Comparison:
             return
         # Every dm_control task runs from 0 to 1000. Other scores have no common scale.
         rescale = len(tasks) > 1 and self._env != "ControlEnv"
+        unit, ends = "score", dict.fromkeys(tasks, (0.0, 1.0))
+        if rescale:
+            unit, ends = self._common_scale(tasks)
         scores = {
-            method: [self._unit(task, x[task]) if rescale else np.array(x[task]) for task in tasks]
+            method: [(np.array(x[t]) - ends[t][0]) / (np.ptp(ends[t]) or 1) for t in tasks]
             for method, x in self._scores.items()
         }
         scope = (
@@ -140,7 +143,6 @@ class Comparison:
             "Intervals come from resampling seeds within each task. With few seeds they are too "
             "narrow, and with one there is none."
         )
-        unit = "score, from each task's worst run at 0 to its best at 1" if rescale else "score"
         means = {method: statistics.interquartile_mean(x) for method, x in scores.items()}
         yield Section(
             "iqm",
@@ -177,9 +179,14 @@ class Comparison:
                 [(*pair, *estimate) for pair, estimate in chances.items()],
             )
 
-    def _unit(self, task: str, scores: Sequence[float]) -> np.ndarray:
-        every = [score for by_task in self._scores.values() for score in by_task[task]]
-        return (np.array(scores) - min(every)) / (np.ptp(every) or 1)
+    def _common_scale(self, tasks: Sequence[str]) -> tuple[str, dict[str, tuple[float, float]]]:
+        """Its name, and for each task the scores that become 0 and 1."""
+        known = {task: x for task in tasks if (x := published.random_and_human(task))}
+        if self._env == "AtariEnv" and len(known) == len(tasks):
+            return "human-normalised score", known
+        every = {t: [x for by_task in self._scores.values() for x in by_task[t]] for t in tasks}
+        ends = {task: (min(x), max(x)) for task, x in every.items()}
+        return "score, from each task's worst run at 0 to its best at 1", ends
 
     def _angles(self) -> Iterator[Section]:
         panels: dict[str, list[Trace]] = {}

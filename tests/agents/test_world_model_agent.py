@@ -46,7 +46,7 @@ def test_the_transition_loss_compares_with_the_other_view(agent):
     )
 
 
-def test_latents_stay_within_the_sphere_however_far_they_are_unrolled(agent):
+def test_latents_stay_on_the_sphere_however_far_they_are_unrolled(agent):
     latent = helpers.as_batch(agent, helpers.random_window(agent)).latent()
     latents = agent.model.roll_out(latent, 100 * tf.ones([20, len(latent), 6])).latents
     np.testing.assert_allclose(np.square([latent, *latents]).mean(-1), 1, atol=1e-3)

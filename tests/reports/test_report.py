@@ -134,10 +134,12 @@ def test_an_offline_run_that_has_not_begun_belongs_to_its_method(tmp_path):
 
 def test_atari_100k_is_normalised_and_stands_beside_published_scores(tmp_path):
     protocol = "train.num_frames = 400_000\nAtariEnv.episode_frames = 108_000"
+    protocol += "\nAtariEnv.sticky_actions = False"
     for game, score in {"pong": 14.6, "boxing": 0.1, "freeway": 7.4}.items():
         add(tmp_path / game, "c51", 0, [{"eval/return": score}] * 2, protocol, task=game)
     assert report.main([f"--root_dir={tmp_path}"]) == 0
     assert table(tmp_path, "human")[0][1:] == ["3", "0.417", "0.250", "0.417", "", ""]
+    assert float(table(tmp_path, "iqm")[0][1]) == pytest.approx(1.25 / 3)
     assert table(tmp_path, "table")[-1] == ["SPR, published", "35.7", "19.3", "−5.4"]
 
 

@@ -71,7 +71,7 @@ def test_the_run_folder_is_complete(finished):
     )
     assert "RCB.base_weight = 0.24" in (finished / "config.gin").read_text()
     assert imageio.imread(finished / "curve.png").std() > 0
-    assert imageio.imread(finished / "video.mp4", plugin="FFMPEG").shape == (6, 160, 5 * 160, 3)
+    assert imageio.imread(finished / "video.mp4", plugin="FFMPEG").shape == (6, 184, 5 * 160, 3)
 
 
 def test_the_seed_decides_everything_and_evaluation_and_workers_nothing(finished, tmp_path):
