@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from latentmdp.agents.base import Agent, Memory, ModelFactory, Step
+from latentmdp.agents.cloning import cloning_loss
 from latentmdp.agents.optimization import Group, Optimizers, follow
 from latentmdp.errors import UserError
 from latentmdp.models.world_model import EncoderFactory
@@ -99,8 +100,7 @@ class DrQV2(Agent):
         q = tf.reduce_min(self.critic(features, action), 0)
         loss = -tf.reduce_mean(q)
         if self._cloning:
-            size = tf.stop_gradient(tf.reduce_mean(tf.abs(q)))
-            loss += self._cloning * size * tf.reduce_mean(tf.square(action - batch.action))
+            loss += cloning_loss(self._cloning, q, action, batch.action)
         return loss
 
     def groups(self) -> dict[str, Group]:

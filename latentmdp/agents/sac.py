@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from latentmdp.agents.base import Agent, Memory, ModelFactory, Scalars, Step
+from latentmdp.agents.cloning import cloning_loss
 from latentmdp.agents.optimization import Group, Optimizers, every, follow
 from latentmdp.core.policies import squashed_sample
 from latentmdp.errors import UserError
@@ -209,8 +210,7 @@ class SAC(Agent):
         q = self._combine(self.critic(self._for_critic(state), action), 0)
         loss = tf.reduce_mean(self.temperature.alpha * log_density - q)
         if self._cloning:
-            size = tf.stop_gradient(tf.reduce_mean(tf.abs(q)))
-            loss += self._cloning * size * tf.reduce_mean(tf.square(action - taken))
+            loss += cloning_loss(self._cloning, q, action, taken)
         return loss, -tf.reduce_mean(log_density)
 
     def temperature_loss(self, entropy: tf.Tensor) -> tf.Tensor:

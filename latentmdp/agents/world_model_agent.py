@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from latentmdp.agents.base import Agent, Memory, ModelFactory, Step
+from latentmdp.agents.cloning import cloning_loss
 from latentmdp.agents.optimization import Group, Optimizers, follow
 from latentmdp.agents.planner import MPPI, Guide, Plan
 from latentmdp.core.norms import huber
@@ -166,8 +167,7 @@ class WorldModelAgent(Agent):
         loss = tf.reduce_mean(self._temperature * log_density - q)
         loss += _SATURATION * tf.reduce_mean(tf.square(mean))
         if self._cloning:
-            size = tf.stop_gradient(tf.reduce_mean(tf.abs(q)))
-            loss += self._cloning * size * tf.reduce_mean(tf.square(action - batch.action))
+            loss += cloning_loss(self._cloning, q, action, batch.action)
         return loss, -tf.reduce_mean(log_density)
 
     def groups(self) -> dict[str, Group]:

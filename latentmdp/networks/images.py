@@ -54,11 +54,7 @@ def patches(pixels: tf.Tensor, size: int) -> tf.Tensor:
     _, frames, height, width, channels = pixels.shape
     rows, columns = height // size, width // size
     shape, order = [-1, frames, rows, size, columns], [0, 2, 4, 1, 3, 5]
-    if size * channels % 4:
-        tiles = tf.transpose(tf.reshape(pixels, [*shape, size * channels]), order)
-    else:  # Moving four bytes at a time is several times as fast.
-        words = tf.bitcast(tf.reshape(pixels, [*shape, size * channels // 4, 4]), tf.int32)
-        tiles = tf.bitcast(tf.transpose(words, order), tf.uint8)
+    tiles = _reordered(pixels, shape, size * channels, order)
     return tf.reshape(tiles, [-1, rows, columns, frames * size * size * channels])
 
 
@@ -74,9 +70,14 @@ def nested_patches(frames: tf.Tensor, size: int, levels: int) -> tf.Tensor:
     shape = [-1, height // side, *halves, size, width // side, *halves]
     order = [0, *(axis + gap for axis in range(1, levels + 2) for gap in (0, levels + 2))]
     order += [levels + 2, len(shape)]
-    if run % 4:
-        tiles = tf.transpose(tf.reshape(frames, [*shape, run]), order)
-    else:
-        words = tf.bitcast(tf.reshape(frames, [*shape, run // 4, 4]), tf.int32)
-        tiles = tf.bitcast(tf.transpose(words, order), tf.uint8)
+    tiles = _reordered(frames, shape, run, order)
     return tf.reshape(tiles, [-1, height * width // size**2, size * run])
+
+
+def _reordered(pixels: tf.Tensor, shape: list[int], run: int, order: list[int]) -> tf.Tensor:
+    """The bytes of [*shape, run] with its axes in `order`, which must leave the last in place."""
+    if run % 4:
+        return tf.transpose(tf.reshape(pixels, [*shape, run]), order)
+    # Moving four bytes at a time is several times as fast.
+    words = tf.bitcast(tf.reshape(pixels, [*shape, run // 4, 4]), tf.int32)
+    return tf.bitcast(tf.transpose(words, order), tf.uint8)
