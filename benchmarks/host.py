@@ -10,6 +10,7 @@ weights but compute nothing. Sampling, dispatch, simulation, logging and checkpo
 import argparse
 import collections
 import contextlib
+import functools
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -24,6 +25,7 @@ import tensorflow as tf  # noqa: E402
 
 from benchmarks.timing import show  # noqa: E402
 from latentmdp.agents.compiled import CompiledAgent  # noqa: E402
+from latentmdp.agents.direct_calls import DirectCalls  # noqa: E402
 from latentmdp.experiments.experiment import Experiment  # noqa: E402
 from latentmdp.storage.checkpoints import Checkpoints  # noqa: E402
 from latentmdp.storage.folder import RunFolder  # noqa: E402
@@ -127,9 +129,9 @@ def _hollow(agent: CompiledAgent) -> None:
     def latents(pixels: tf.Tensor, context: tf.Tensor) -> tf.Tensor:
         return tf.random.normal([pixels.shape[0], size]) + 0 * touch(pixels)
 
-    hollow = {"_update": update, "_updates": update, "_diagnose": update}
-    for name, function in (hollow | {"_policy": policy, "_latents": latents}).items():
-        setattr(agent, name, tf.function(function, jit_compile=True, autograph=False))
+    compiled = functools.partial(tf.function, jit_compile=True, autograph=False)
+    agent._run_update, agent._policy = DirectCalls(compiled(update)), DirectCalls(compiled(policy))
+    agent._updates, agent._diagnose, agent._latents = map(compiled, (update, update, latents))
 
 
 def main() -> None:

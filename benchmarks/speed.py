@@ -9,8 +9,6 @@ import argparse
 import contextlib
 import functools
 import itertools
-import subprocess
-import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -26,7 +24,7 @@ import tensorflow as tf  # noqa: E402
 from benchmarks import flops  # noqa: E402
 from benchmarks.plain import PlainUpdate  # noqa: E402
 from benchmarks.real_batch import agent_and_batch  # noqa: E402
-from benchmarks.timing import interleave, show  # noqa: E402
+from benchmarks.timing import compare, in_process, interleave, show  # noqa: E402
 from latentmdp.agents.compiled import CompiledAgent  # noqa: E402
 from latentmdp.data.ring import Ring  # noqa: E402
 from latentmdp.data.sampling import Sampler  # noqa: E402
@@ -50,7 +48,7 @@ def dbc() -> None:
     (agent, window), (other, _) = agent_and_batch("dbc_walker"), agent_and_batch("dbc_walker")
     plain, counts = PlainUpdate(other), itertools.count()
     rivals = {"ours": _updater(agent, window), "plain": lambda: plain(window, next(counts))}
-    _compare(interleave(rivals, 5, calls=2), "plain", "ours")
+    compare(interleave(rivals, 5, calls=2), "plain", "ours")
 
 
 def rcb() -> None:
@@ -70,7 +68,7 @@ def rcb() -> None:
 def deepmdp() -> None:
     """deepmdp_atari's update against c51_atari's"""
     rivals = {name: _updater(*agent_and_batch(name)) for name in ("deepmdp_atari", "c51_atari")}
-    _compare(interleave(rivals, 7, calls=10), "deepmdp_atari", "c51_atari")
+    compare(interleave(rivals, 7, calls=10), "deepmdp_atari", "c51_atari")
 
 
 def atari() -> None:
@@ -79,7 +77,9 @@ def atari() -> None:
     with contextlib.ExitStack() as stack:
         loop = stack.enter_context(_loop("c51_atari", *bindings))
         rivals = {"ours": functools.partial(_advance, loop, 4 * _ATARI_STEPS)}
-        rivals |= {name: stack.enter_context(_peer(*peer)) for name, peer in _PEERS.items()}
+        for name, (module, environment) in _PEERS.items():
+            command = [f"{environment}/bin/python", "-m", module]
+            rivals[name] = stack.enter_context(in_process(command, _ATARI_STEPS))
         seconds = interleave(rivals, 5)
         _show_waiting(loop, 5 * 4 * _ATARI_STEPS)
     for name, times in seconds.items():
@@ -111,7 +111,7 @@ def rendering() -> None:
             np.abs(default.render(84, 84, 0) - observation["pixels"][0].astype(int)).mean()
         )
     rivals = {"ours": ours._observe, "dm_control": lambda: default.render(84, 84, 0)}
-    _compare(interleave(rivals, 7, calls=20), "dm_control", "ours")
+    compare(interleave(rivals, 7, calls=20), "dm_control", "ours")
     show("mean pixel error on the same scene", np.array(errors), "of 255")
 
 
@@ -133,7 +133,7 @@ def sampling() -> None:
         for episode, step in (divmod(index, 501) for index in range(size)):
             ring.add(tick | {"episode": episode, "step": step, "last": step == 500})
         rivals[name] = functools.partial(Sampler(ring, spec, 1, 4).sample, rng, 512, needs)
-    _compare(interleave(rivals, 7, calls=5), "large", "small")
+    compare(interleave(rivals, 7, calls=5), "large", "small")
 
 
 def device() -> None:
@@ -153,7 +153,7 @@ def device() -> None:
             print(f"  {name} {key}: {float(value):.6g} against {float(expected[key]):.6g}")
         half = agent_and_batch(name, ["Encoder.bfloat16 = True"])
         rivals = {f"{name}, float32": _updater(agent, window), "bfloat16": _updater(*half)}
-        _compare(interleave(rivals, 7, calls=20), *rivals)
+        compare(interleave(rivals, 7, calls=20), *rivals)
 
 
 def _experiment(name: str, *bindings: str) -> Experiment:
@@ -192,30 +192,6 @@ def _show_waiting(loop: Loop, frames: int) -> None:
     for part in ("update", "act", "sample", "wait"):
         share = 100 * split[f"perf/{part}_seconds"] / split["perf/seconds"]
         print(f"  {f'our time in {part}':58} {share:8.3g} %", flush=True)
-
-
-@contextlib.contextmanager
-def _peer(module: str, environment: str) -> Iterator[Callable[[], None]]:
-    with subprocess.Popen(
-        [f"{environment}/bin/python", "-m", module],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        text=True,
-    ) as process:
-
-        def train() -> None:
-            assert process.stdin and process.stdout
-            print(_ATARI_STEPS, file=process.stdin, flush=True)
-            if "done\n" not in process.stdout:
-                sys.exit(f"{module} has died.")
-
-        yield train
-
-
-def _compare(seconds: dict[str, np.ndarray], over: str, under: str) -> None:
-    for name, times in seconds.items():
-        show(name, times * 1e3, "ms")
-    show(f"{over} over {under}", seconds[over] / seconds[under], "×")
 
 
 def main() -> None:

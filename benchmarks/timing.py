@@ -1,7 +1,11 @@
 """Times rivals in turn, so that a drift of the machine's speed falls on all alike."""
 
+import contextlib
+import subprocess
+import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +22,29 @@ def interleave(
                 call()
             seconds[name].append((time.perf_counter() - start) / calls)
     return {name: np.array(times[1:]) for name, times in seconds.items()}
+
+
+@contextlib.contextmanager
+def in_process(command: Sequence[Any], amount: int, **options: Any) -> Iterator[Callable[[], None]]:
+    """A rival in a process of its own. It reads `amount`, does that much, and prints 'done'."""
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, **options
+    ) as process:
+
+        def work() -> None:
+            assert process.stdin and process.stdout
+            print(amount, file=process.stdin, flush=True)
+            if "done\n" not in process.stdout:
+                sys.exit(f"{' '.join(map(str, command))} has died.")
+
+        yield work
+
+
+def compare(seconds: Mapping[str, np.ndarray], over: str, under: str) -> None:
+    """Prints each rival's time, and the ratio of two."""
+    for name, times in seconds.items():
+        show(name, times * 1e3, "ms")
+    show(f"{over} over {under}", seconds[over] / seconds[under], "×")
 
 
 def show(name: str, values: np.ndarray, unit: str = "") -> None:

@@ -11,6 +11,7 @@ import tensorflow as tf
 from latentmdp import seeds
 from latentmdp.agents import diagnostics
 from latentmdp.agents.base import Agent, Memory, Scalars, Step
+from latentmdp.agents.direct_calls import DirectCalls
 from latentmdp.agents.optimization import Adam, Optimizers, follow
 from latentmdp.errors import UserError
 from latentmdp.networks import kernels, modes, parts
@@ -53,13 +54,14 @@ class CompiledAgent:
         self.compile = functools.partial(tf.function, jit_compile=xla, autograph=False)
         self._update = self.compile(self._traced_update)
         self._updates = self.compile(self._traced_updates)
-        self._policy = self.compile(agent.policy)
+        self._run_update = DirectCalls(self._update)
+        self._policy = DirectCalls(self.compile(agent.policy))
         self._latents = tf.function(self._traced_latents, autograph=False)
         self._diagnose = tf.function(self._traced_diagnostics, autograph=False)
 
     def update(self, window: Window, count: int, frames: int) -> Scalars:
         """Takes learning step number `count`. Returns its scalars, still on the device."""
-        return self._update(window, self.key("update", count), np.array(frames, np.float32))
+        return self._run_update(window, self.key("update", count), np.array(frames, np.float32))
 
     def update_many(self, windows: Sequence[Window], first: int, frames: int) -> Scalars:
         """As `update` on each window in turn, but in one call. Returns the scalars' means."""

@@ -14,7 +14,7 @@ from latentmdp.agents.cloning import cloning_loss
 from latentmdp.agents.optimization import Group, Optimizers, follow
 from latentmdp.agents.planner import MPPI, Guide, Plan
 from latentmdp.core.norms import huber
-from latentmdp.core.policies import squashed_sample
+from latentmdp.core.policies import split_gaussian, squashed_sample
 from latentmdp.errors import UserError
 from latentmdp.models.world_model import EncoderFactory
 from latentmdp.networks.bounded import ScaledMLP
@@ -203,8 +203,7 @@ class WorldModelAgent(Agent):
 
     def _sample(self, latent: tf.Tensor, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         """An action, its log-density, and the mean before the tanh."""
-        (mean, raw), (low, high) = tf.split(self.actor(latent), 2, -1), _LOG_STD
-        log_std = low + (high - low) * (tf.tanh(raw) + 1) / 2
+        mean, log_std = split_gaussian(self.actor(latent), *_LOG_STD)
         noise = tf.random.stateless_normal(tf.shape(mean), seed)
         return (*squashed_sample(mean, log_std, noise), mean)
 

@@ -14,3 +14,9 @@ def squashed_sample(
     # log(1 - tanh²u), in a form that stays finite where tanh rounds to ±1.
     squash = 2 * (math.log(2) - unsquashed - tf.nn.softplus(-2 * unsquashed))
     return tf.tanh(unsquashed), tf.reduce_sum(gaussian - squash, -1)
+
+
+def split_gaussian(output: tf.Tensor, low: float, high: float) -> tuple[tf.Tensor, tf.Tensor]:
+    """The mean, and a log standard deviation between `low` and `high`, from [batch, 2 · dim]."""
+    mean, raw = tf.split(output, 2, -1)
+    return mean, low + (high - low) * (tf.tanh(raw) + 1) / 2

@@ -112,9 +112,8 @@ class FrameEncoder(keras.layers.Layer):
         tiles = images.nested_patches(
             tf.reshape(pixels, [-1, *shape]), self.patch_size, len(self.levels) - 1
         )
-        (low, high), (count, size) = self.pixel_range, tiles.shape[1:]
-        x = tf.cast(tf.reshape(tiles, [-1, size]), tf.float32) * ((high - low) / 255) + low
-        x = self.levels[0](x)
+        count, size = tiles.shape[1:]
+        x = self.levels[0](images.scaled(tf.reshape(tiles, [-1, size]), *self.pixel_range))
         for level in self.levels[1:]:
             x, count = level(tf.reshape(x, [-1, 4 * x.shape[-1]])), count // 4
         code = on_sphere(self.code(tf.reshape(x, [-1, count * x.shape[-1]])))

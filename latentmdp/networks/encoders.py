@@ -135,10 +135,12 @@ class Encoder(keras.layers.Layer):
         """`pixels` is uint8 [batch, frames, height, width, channels]; `context` is [batch, k]."""
         if self.patch:
             tiles = images.patches(pixels, self.patch_size)
-            x = self.patch(self._scale(tf.reshape(tiles, [-1, tiles.shape[-1]])))
+            x = self.patch(
+                images.scaled(tf.reshape(tiles, [-1, tiles.shape[-1]]), *self.pixel_range)
+            )
             x = tf.reshape(x, [-1, *tiles.shape[1:3], self.patch.units])
         else:
-            x = self._scale(images.join_frames(pixels))
+            x = images.scaled(images.join_frames(pixels), *self.pixel_range)
         for layer in self.convolutions:
             x = layer(x)
         x, context = tf.cast(x, tf.float32), self.context_scale * context
@@ -153,8 +155,3 @@ class Encoder(keras.layers.Layer):
         if self.context_to_agent:
             features = tf.concat([flatten(features), context], -1)
         return Embedding(features, latent)
-
-    def _scale(self, pixels: tf.Tensor) -> tf.Tensor:
-        low, high = self.pixel_range
-        scaled = tf.cast(pixels, tf.float32) * ((high - low) / 255)
-        return scaled + low if low else scaled

@@ -6,6 +6,7 @@ import keras
 import tensorflow as tf
 
 from latentmdp.core.norms import flatten
+from latentmdp.core.policies import split_gaussian
 from latentmdp.networks.initializers import Initializer
 from latentmdp.networks.mlp import MLP, Dense
 
@@ -40,9 +41,7 @@ class Actor(keras.layers.Layer):
 
     def call(self, features: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         x = self.projection(flatten(features)) if self.projection else flatten(features)
-        mean, raw = tf.split(self.mlp(self.bottleneck(x)), 2, -1)
-        low, high = self.log_std_range
-        return mean, low + (high - low) * (tf.tanh(raw) + 1) / 2
+        return split_gaussian(self.mlp(self.bottleneck(x)), *self.log_std_range)
 
 
 class DeterministicActor(keras.layers.Layer):

@@ -1,12 +1,18 @@
 """Rearranges uint8 frame stacks [batch, frames, height, width, channels].
 
-These steps only move bytes. XLA does that several times faster than TensorFlow's CPU kernels,
-so they are compiled with it even where the convolutions are not.
+Most of these steps only move bytes. XLA does that several times faster than TensorFlow's CPU
+kernels, so they are compiled with it even where the convolutions are not.
 """
 
 import tensorflow as tf
 
 from latentmdp.networks import kernels
+
+
+def scaled(pixels: tf.Tensor, black: float, white: float) -> tf.Tensor:
+    """Bytes as floats from `black` to `white`."""
+    stretched = tf.cast(pixels, tf.float32) * ((white - black) / 255)
+    return stretched + black if black else stretched
 
 
 @kernels.compiled
@@ -31,15 +37,17 @@ def warp(pixels: tf.Tensor, squeeze: tf.Tensor, shear: tf.Tensor, offsets: tf.Te
     squeeze, shear, offsets = (a[..., None, None] for a in (squeeze, shear, offsets))
     row = tf.clip_by_value(tf.math.rint(y + shear * x + offsets[0]), 0, height - 1)
     column = tf.clip_by_value(tf.math.rint(squeeze * x + offsets[1] + centre), 0, width - 1)
-    flat = tf.reshape(pixels, [batch, frames, height * width, channels])
-    return tf.gather(flat, tf.cast(row * width + column, tf.int32), axis=2, batch_dims=1)
+    places = kernels.apart(tf.cast(row * width + column, tf.int32))
+    starts = height * width * tf.reshape(tf.range(batch * frames), [batch, frames, 1, 1])
+    flat = kernels.apart(tf.reshape(pixels, [-1, channels]))
+    return kernels.apart(tf.gather(flat, starts + places[:, None]))
 
 
 @kernels.compiled
 def brighten(pixels: tf.Tensor, factors: tf.Tensor) -> tf.Tensor:
     """Multiplies each stack by its factor, and rounds it back into bytes."""
-    scaled = tf.cast(pixels, tf.float32) * factors[:, None, None, None, None]
-    return tf.cast(tf.clip_by_value(scaled + 0.5, 0, 255), tf.uint8)
+    lit = tf.cast(pixels, tf.float32) * factors[:, None, None, None, None]
+    return tf.cast(tf.clip_by_value(lit + 0.5, 0, 255), tf.uint8)
 
 
 @kernels.compiled
@@ -52,10 +60,9 @@ def join_frames(pixels: tf.Tensor) -> tf.Tensor:
 def patches(pixels: tf.Tensor, size: int) -> tf.Tensor:
     """[batch, rows, columns, frames · size · size · channels] of patches that do not overlap."""
     _, frames, height, width, channels = pixels.shape
-    rows, columns = height // size, width // size
-    shape, order = [-1, frames, rows, size, columns], [0, 2, 4, 1, 3, 5]
-    tiles = _reordered(pixels, shape, size * channels, order)
-    return tf.reshape(tiles, [-1, rows, columns, frames * size * size * channels])
+    cut = tf.reshape(pixels, [-1, frames, height // size, size, width // size, size * channels])
+    lines = [cut[:, frame, :, line] for frame in range(frames) for line in range(size)]
+    return kernels.apart(tf.concat(lines, -1))
 
 
 @kernels.compiled
@@ -70,14 +77,9 @@ def nested_patches(frames: tf.Tensor, size: int, levels: int) -> tf.Tensor:
     shape = [-1, height // side, *halves, size, width // side, *halves]
     order = [0, *(axis + gap for axis in range(1, levels + 2) for gap in (0, levels + 2))]
     order += [levels + 2, len(shape)]
-    tiles = _reordered(frames, shape, run, order)
-    return tf.reshape(tiles, [-1, height * width // size**2, size * run])
-
-
-def _reordered(pixels: tf.Tensor, shape: list[int], run: int, order: list[int]) -> tf.Tensor:
-    """The bytes of [*shape, run] with its axes in `order`, which must leave the last in place."""
     if run % 4:
-        return tf.transpose(tf.reshape(pixels, [*shape, run]), order)
-    # Moving four bytes at a time is several times as fast.
-    words = tf.bitcast(tf.reshape(pixels, [*shape, run // 4, 4]), tf.int32)
-    return tf.bitcast(tf.transpose(words, order), tf.uint8)
+        tiles = tf.transpose(tf.reshape(frames, [*shape, run]), order)
+    else:  # Moving four bytes at a time is faster.
+        words = tf.bitcast(tf.reshape(frames, [*shape, run // 4, 4]), tf.int32)
+        tiles = tf.bitcast(tf.transpose(words, order), tf.uint8)
+    return tf.reshape(tiles, [-1, height * width // size**2, size * run])

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.compiler.tf2xla.python import xla
 
 _PLAIN = contextvars.ContextVar("plain", default=False)
 
@@ -21,10 +22,17 @@ def compiled(function: Callable[..., tf.Tensor]) -> Callable[..., tf.Tensor]:
 
     @functools.wraps(function)
     def call(*arguments: Any) -> tf.Tensor:
-        inline = _PLAIN.get() or tf.__internal__.get_enclosing_xla_context() is not None
-        return (function if inline else alone)(*arguments)
+        return (function if _PLAIN.get() or _inside_xla() else alone)(*arguments)
 
     return call
+
+
+def apart(x: tf.Tensor) -> tf.Tensor:
+    """`x`, which XLA must store whole before it is used. It has no gradient.
+
+    Otherwise XLA may compute it again for each byte that is gathered by it or from it.
+    """
+    return xla.optimization_barrier(x)[0] if _inside_xla() else x
 
 
 @contextlib.contextmanager
@@ -35,3 +43,7 @@ def without_xla() -> Iterator[None]:
         yield
     finally:
         _PLAIN.reset(token)
+
+
+def _inside_xla() -> bool:
+    return tf.__internal__.get_enclosing_xla_context() is not None
