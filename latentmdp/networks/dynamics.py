@@ -9,9 +9,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from latentmdp.core.norms import flatten
 from latentmdp.errors import UserError
 from latentmdp.networks import kernels
 from latentmdp.networks.mlp import ActionMLP, Activation
+from latentmdp.networks.standardizing import Standardize
 from latentmdp.ranges import Positive, Size
 
 _GIN_MODULE = "latentmdp.networks.models"  # Gin files may give these classes by this full name.
@@ -91,6 +93,8 @@ class ConvTransition(Transition):
         activation: Of the mean. It should match the latent's.
         max_std: The standard deviation is a sigmoid between 1e-4 and this.
         start_as_identity: Whether the untrained model predicts no change.
+        predicts_change: The convolution reads the standardised latent, and its output is added to
+            the latent. It starts at zero, whatever `start_as_identity` is.
     """
 
     per_action = True
@@ -102,9 +106,11 @@ class ConvTransition(Transition):
         activation: Activation = "relu",
         max_std: Positive = 10.0,
         start_as_identity: bool = False,
+        predicts_change: bool = False,
     ) -> None:
         super().__init__(name="transition")
         self.start_as_identity = start_as_identity
+        self.standardize = Standardize() if predicts_change else None
         self.kernel_size, self.gaussian, self.max_std = kernel_size, gaussian, max_std
         self.activation = keras.activations.get(activation)
 
@@ -115,7 +121,9 @@ class ConvTransition(Transition):
         inputs, outputs = self.kernel_size**2 * channels, channels * (2 if self.gaussian else 1)
         limit = (3 / inputs) ** 0.5
         start = keras.initializers.RandomUniform(-limit, limit)
-        if self.start_as_identity:
+        if self.standardize:
+            start = keras.initializers.Zeros()
+        elif self.start_as_identity:
             center = (self.kernel_size - 1) // 2 * (self.kernel_size + 1) * channels
             identity = np.eye(inputs, outputs, -center) * (np.arange(outputs) < channels)
             start = keras.initializers.Constant(identity)
@@ -124,12 +132,15 @@ class ConvTransition(Transition):
 
     def call(self, latent: tf.Tensor, action: tf.Tensor) -> Prediction:
         _, height, width, channels = latent.shape
-        columns = _neighborhoods(latent, self.kernel_size)
+        read = self.standardize(latent) if self.standardize else latent
+        columns = _neighborhoods(read, self.kernel_size)
         output = columns @ tf.tensordot(action, self.kernel, 1) + (action @ self.bias)[:, None]
         mean, *raw_std = (
             tf.reshape(part, [1, -1, height * width * channels])
             for part in (tf.split(output, 2, -1) if self.gaussian else [output])
         )
+        if self.standardize:
+            mean += flatten(latent)
         std = _std(raw_std[0], self.max_std) if self.gaussian else tf.zeros_like(mean)
         return Prediction(self.activation(mean), std)
 

@@ -35,6 +35,7 @@ class DeepMDP(Objective):
             draw of the predicted next latent.
         next_latent: Whether the transition loss trains the encoder through the next latent
             ('trained'), does not ('stopped'), or takes it from the target encoder ('target').
+            Under `Wasserstein.relative`, 'stopped' means 'trained'.
         penalty_weight: λ of the gradient penalty on both models.
         penalty_per_coordinate: Divides the penalty by the latent's size, for large latents.
         terminal_weight: Of Appendix C.5's losses, which make the zero latent absorbing.
@@ -69,6 +70,8 @@ class DeepMDP(Objective):
         trains_encoder: bool = True,
         next_view: Literal["same", "other"] = "same",
     ) -> None:
+        if distance and distance.relative and trains_encoder and next_latent == "stopped":
+            next_latent = "trained"
         self.transition, self.reward, self.distance = transition, reward, distance
         self.reward_norm, self.reward_from, self.next_latent = reward_norm, reward_from, next_latent
         self.penalty_per_coordinate, self._trains_encoder = penalty_per_coordinate, trains_encoder

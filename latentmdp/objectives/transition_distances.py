@@ -17,6 +17,8 @@ Samples = Annotated[int, Range(2)]
 class Distance:
     """Compares a `Prediction` with next latents [batch, draws, dim], giving [members, batch]."""
 
+    relative = False
+
     def __call__(self, prediction: Prediction, observed: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
         raise NotImplementedError
 
@@ -35,14 +37,22 @@ class Wasserstein(Distance):
 
     Args:
         norm: 'l2', 'l1' and 'squared' sum over the coordinates, and the others average.
+        relative: Divides it by the next latents' mean distance from their own mean, so that an
+            encoder gains nothing by shrinking a latent that is not normalised. That holds only if
+            the gradient reaches the next latent, so it does even where `DeepMDP.next_latent` is
+            'stopped'.
     """
 
-    def __init__(self, norm: norms.Norm = "l2") -> None:
-        self.norm = norm
+    def __init__(self, norm: norms.Norm = "l2", relative: bool = False) -> None:
+        self.norm, self.relative = norm, relative
 
     def __call__(self, prediction: Prediction, observed: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
         mean = prediction.mean[:, :, None]
-        return tf.reduce_mean(latent_losses.transition_loss(mean, observed, self.norm), -1)
+        distance = tf.reduce_mean(latent_losses.transition_loss(mean, observed, self.norm), -1)
+        if not self.relative:
+            return distance
+        spread = tf.reduce_mean(norms.norm(observed - tf.reduce_mean(observed, 0), self.norm))
+        return distance / (spread + 1e-6)
 
     def check(self, gaussian: bool, draws: int, stopped: bool) -> None:
         if gaussian:

@@ -11,6 +11,7 @@ from latentmdp.networks.decoders import Decoder
 from latentmdp.networks.dynamics import ConvTransition
 from latentmdp.networks.encoders import Embedding, Encoder, embed
 from latentmdp.networks.mlp import Dense
+from latentmdp.networks.standardizing import Standardize
 
 RNG = np.random.default_rng(0)
 
@@ -135,7 +136,17 @@ def test_a_context_for_the_agent_alone_leaves_the_latent_as_it_is():
 
 @pytest.mark.parametrize("size", [1, 2, 3, 4])
 @pytest.mark.parametrize("gaussian", [False, True])
-def test_a_conv_transition_can_start_by_predicting_no_change(size, gaussian):
+@pytest.mark.parametrize("setting", ["start_as_identity", "predicts_change"])
+def test_a_conv_transition_can_start_by_predicting_no_change(size, gaussian, setting):
     latent = tf.random.uniform([3, 5, 4, 2], seed=0)
-    model = ConvTransition(size, gaussian, start_as_identity=True)
+    model = ConvTransition(size, gaussian, **{setting: True})
     assert_allclose(model(latent, tf.eye(3)).mean[0], tf.reshape(latent, [3, -1]))
+
+
+def test_standardizing_shares_one_variance_and_remembers_only_training():
+    layer, x = Standardize(), tf.constant([[7.0, 1.0], [7.0, 5.0]])
+    expected = np.array([[0, -2], [0, 2]]) / np.sqrt(2.001)  # The variances are 0 and 4.
+    for _ in range(150):
+        assert_allclose(layer(x, training=True), expected, rtol=1e-6)
+    layer(100 * x)
+    assert_allclose(layer(x[1:]), expected[1:], atol=1e-4)

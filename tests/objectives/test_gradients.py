@@ -70,7 +70,9 @@ def test_each_loss_reaches_its_own_weights_and_an_update_moves_them(name):
 
 @pytest.mark.parametrize(("choice", "flows"), [("trained", True), ("stopped", False)])
 def test_the_next_latent_is_trained_only_if_asked(choice, flows):
-    agent = build("deepmdp_atari", f"DeepMDP.next_latent = '{choice}'")
+    agent = build(
+        "deepmdp_atari", f"DeepMDP.next_latent = '{choice}'", "Wasserstein.relative = False"
+    )
     batch = as_batch(agent, random_window(agent))
     with tf.GradientTape() as tape:
         loss = agent.objective_losses(batch)["transition"].value
@@ -117,3 +119,16 @@ def test_rcb_weights_are_table_1_times_the_schedule():
 def test_pairings_that_make_no_sense_are_refused(name, bindings, reason):
     with pytest.raises(UserError, match=reason):
         build(name, *bindings)
+
+
+@pytest.mark.parametrize(("relative", "shrinks"), [(True, False), (False, True)])
+def test_a_relative_transition_loss_gains_nothing_from_a_smaller_latent(relative, shrinks):
+    agent = build("deepmdp_atari", f"Wasserstein.relative = {relative}")
+    with tf.GradientTape() as tape:
+        loss = agent.objective_losses(as_batch(agent, random_window(agent)))["transition"].value
+        loss = tf.reduce_mean(loss)
+    # The bias is still zero, so the latent is in proportion to this kernel.
+    kernel = agent.model.encoder.convolutions[-1].kernel
+    slope = float(tf.reduce_sum(tape.gradient(loss, kernel) * kernel) / loss)
+    # Unchanged predictions give |z - z'|², whose slope through z alone is about half of 2.
+    assert slope == (pytest.approx(1, abs=0.6) if shrinks else pytest.approx(0, abs=1e-4))

@@ -23,3 +23,13 @@ def test_each_distance_is_least_at_the_true_distribution(name, draws):
         return np.mean(getattr(choices, name)()(prediction, observed, tf.constant([0, 1])))
 
     assert loss(1.0, 0.3) < min(loss(1.0, 0.12), loss(1.0, 0.6), loss(1.25, 0.3))
+
+
+@pytest.mark.parametrize(
+    ("norm", "expected"), [("squared", [1 / 4, 9 / 4]), ("l2", [1 / 2, 3 / 2])]
+)
+def test_a_relative_distance_is_a_share_of_the_next_latents_spread(norm, expected):
+    observed = tf.constant([[[1.0, 5.0]], [[5.0, 5.0]]])  # Each is 2 from their mean.
+    mean = tf.constant([[[1.0, 6.0], [2.0, 5.0]]])
+    distance = choices.Wasserstein(norm, relative=True)(Prediction(mean, 0 * mean), observed, None)
+    np.testing.assert_allclose(distance, [expected], rtol=1e-5)

@@ -1,6 +1,5 @@
 import threading
 
-import keras
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -15,7 +14,8 @@ def weights(agent):
 
 @pytest.mark.parametrize("name", ["deepmdp_atari", "atari/next_logits"])
 def test_an_update_in_two_halves_is_the_whole_one_and_the_first_changes_nothing(name):
-    split, whole = (build(name, "C51.target_period = 2") for _ in range(2))
+    stateless = "ConvTransition.predicts_change = False"
+    split, whole = (build(name, "C51.target_period = 2", stateless) for _ in range(2))
     halves = Halves(split.compiled)
     for count in range(2):
         window, before = random_window(split, seed=count), weights(split)
@@ -28,20 +28,13 @@ def test_an_update_in_two_halves_is_the_whole_one_and_the_first_changes_nothing(
         assert_allclose(weights(split)[key], expected, atol=1e-6, err_msg=key)
 
 
-def test_a_layer_that_keeps_state_is_not_run_early(monkeypatch):
-    def scale(self, pixels):
-        return self.norm(keras.ops.cast(pixels, "float32"))
-
-    def build_norm(self, pixels_shape, context_shape):
-        self.norm = keras.layers.BatchNormalization(name="norm")
-
-    monkeypatch.setattr("latentmdp.networks.encoders.Encoder._scale", scale)
-    monkeypatch.setattr("latentmdp.networks.encoders.Encoder.build", build_norm)
-    agent = build("c51_atari")
+def test_a_layer_that_keeps_state_is_not_run_early():
+    agent = build("deepmdp_atari")
+    mean = agent.model.transition.standardize.mean
     finish = Halves(agent.compiled).prepare(random_window(agent), 0, 0)
-    assert_array_equal(agent.model.encoder.norm.moving_mean, 0)
+    assert_array_equal(mean, 0)
     finish()
-    assert agent.model.encoder.norm.moving_mean.numpy().all()
+    assert mean.numpy().any()
 
 
 def test_updates_get_their_true_frame_count_and_begin_early_where_it_was_guessed():

@@ -1,0 +1,34 @@
+"""Brings out what varies in a latent that is mostly the same from state to state."""
+
+from collections.abc import Sequence
+
+import keras
+import tensorflow as tf
+
+_RATE = 0.1  # The share by which each training batch moves the running statistics.
+_FLOOR = 1e-3  # Joins the variance, so that the gain is at most about 30.
+
+
+class Standardize(keras.layers.Layer):
+    """Takes away each coordinate's mean, and divides all of them by one standard deviation.
+
+    It is batch normalisation, except that the coordinates share their variance, so a sprite gives
+    the same features wherever it is on a map. Outside training it uses running statistics.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(name="standardize")
+
+    def build(self, shape: Sequence[int]) -> None:
+        self.mean = self.add_weight(shape[1:], "zeros", trainable=False, name="mean")
+        self.variance = self.add_weight((), "zeros", trainable=False, name="variance")
+
+    def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
+        if not (training and self.trainable):
+            return (x - self.mean) * tf.math.rsqrt(self.variance + _FLOOR)
+        mean = tf.reduce_mean(x, 0)
+        centered = x - mean
+        variance = tf.reduce_mean(tf.square(centered))
+        self.mean.assign_add(_RATE * (mean - self.mean))
+        self.variance.assign_add(_RATE * (variance - self.variance))
+        return centered * tf.math.rsqrt(variance + _FLOOR)
