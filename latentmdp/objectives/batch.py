@@ -155,10 +155,17 @@ class Batch:
         rows, times = x.shape[:2]
         if step + count > times:
             raise ValueError(f"Step {step} is outside the window. Declare it in `needs.steps`.")
-        time = tf.minimum(self.window.length, step)[:, None] + tf.range(count)
-        index = tf.range(rows)[:, None] * times + time
-        if view is None:
-            return tf.gather(tf.reshape(x, [rows * times, *x.shape[2:]]), index)
-        if view >= x.shape[2]:
+        if view is not None and view >= x.shape[2]:
             raise ValueError(f"View {view} is outside the window. Declare it in `needs.views`.")
-        return tf.gather(tf.reshape(x, [-1, *x.shape[3:]]), index * x.shape[2] + view)
+        return runs(x, tf.range(rows), tf.minimum(self.window.length, step), count, view)
+
+
+def runs(
+    x: tf.Tensor, row: tf.Tensor, start: tf.Tensor, count: int, view: int | None = None
+) -> tf.Tensor:
+    """x[row, start : start + count] for each row and start, or only that `view` of it."""
+    rows, times = x.shape[:2]
+    index = (row * times + start)[:, None] + tf.range(count)
+    if view is None:
+        return tf.gather(tf.reshape(x, [rows * times, *x.shape[2:]]), index)
+    return tf.gather(tf.reshape(x, [-1, *x.shape[3:]]), index * x.shape[2] + view)

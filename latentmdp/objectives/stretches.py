@@ -7,7 +7,7 @@ import tensorflow as tf
 from latentmdp.models import WorldModel
 from latentmdp.networks.bounded import FrameEncoder
 from latentmdp.networks.encoders import Embedding
-from latentmdp.objectives.batch import Batch
+from latentmdp.objectives.batch import Batch, runs
 from latentmdp.spec import Window
 
 
@@ -107,14 +107,7 @@ class Stretches(Batch):
         if view >= self._views:
             raise ValueError(f"View {view} is outside the window. Declare it in `needs.views`.")
         stretch = view * self.whole.reward.shape[0] + self._stretch
-        return _runs(x, stretch, self._start + tf.minimum(self.window.length, step), count)
+        return runs(x, stretch, self._start + tf.minimum(self.window.length, step), count)
 
     def _cut(self, x: tf.Tensor, count: int) -> tf.Tensor:
-        return _runs(x, self._stretch, self._start, count)
-
-
-def _runs(x: tf.Tensor, row: tf.Tensor, start: tf.Tensor, count: int) -> tf.Tensor:
-    """x[row, start : start + count] for each row and start."""
-    rows, times = x.shape[:2]
-    index = (row * times + start)[:, None] + tf.range(count)
-    return tf.gather(tf.reshape(x, [rows * times, *x.shape[2:]]), index)
+        return runs(x, self._stretch, self._start, count)
