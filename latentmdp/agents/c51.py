@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from latentmdp.agents.base import Agent, Memory, ModelFactory, Scalars, Step
-from latentmdp.agents.optimization import Group, every, follow
+from latentmdp.agents.optimization import Group, every, follow, linear_decay
 from latentmdp.core import categorical
 from latentmdp.errors import UserError
 from latentmdp.models.world_model import EncoderFactory
@@ -49,6 +49,11 @@ class C51(Agent):
         weight_noise: With `dueling`, σ₀ of noise on the head's weights. Evaluation has none.
         brightness: The standard deviation of a random factor on each sampled stack.
         clip_norm: The whole gradient is scaled down to this norm if it is longer.
+        longest_hold: In training, a random action is held for up to this many steps, as in
+            εz-greedy (Dabney et al. 2021). It lasts at least n steps with a chance of 1 / n.
+        weight_decay: Each update shrinks the weights by this times the learning rate, as in AdamW.
+        decay_frames: Over these the learning rate falls in a line to a twentieth, where it stays.
+            0 keeps it fixed.
     """
 
     gives_errors = True
@@ -78,6 +83,9 @@ class C51(Agent):
         weight_noise: Weight = 0.0,
         brightness: Weight = 0.0,
         clip_norm: Positive | None = None,
+        longest_hold: Size = 1,
+        weight_decay: Weight = 0.0,
+        decay_frames: Count = 0,
     ) -> None:
         if not spec.discrete:
             raise UserError("C51 needs discrete actions. For continuous ones, use @SAC.")
@@ -105,6 +113,8 @@ class C51(Agent):
         self._target_period, self._encoder_loss = target_period, encoder_loss
         self._epsilon_train, self._epsilon_eval = epsilon_train, epsilon_eval
         self._epsilon_decay, self._cloning = epsilon_decay, cloning if spec.offline else 0.0
+        self._longest_hold = longest_hold
+        self._weight_decay, self._decay_frames = weight_decay, decay_frames
 
     def epsilon(self, frames: int | None) -> float:
         """The chance of a random action at `frames`, or in evaluation if None."""
@@ -121,7 +131,16 @@ class C51(Agent):
         features = self.model.encode(step.pixels, step.context).features
         noise = {"seed": step.seed} if self._noisy and not step.evaluating else {}
         best = tf.argmax(self._q(self.head(features, **noise)), -1)
-        return best if step.noise is None else tf.where(step.noise < 0, best, step.noise), memory
+        if step.noise is None:
+            return best, memory
+        random = step.noise
+        if self._longest_hold > 1 and not step.evaluating:
+            random, memory = self._hold(step, memory)
+        return tf.where(random < 0, best, random), memory
+
+    def initial_memory(self) -> dict[str, np.ndarray]:
+        names = ("held", "steps_left") if self._longest_hold > 1 else ()
+        return {name: np.zeros((), np.int64) for name in names}
 
     def losses(self, batch: Batch) -> dict[str, Loss]:
         loss, q = self.value_loss(batch)
@@ -133,8 +152,15 @@ class C51(Agent):
 
     def groups(self) -> dict[str, Group]:
         trained = [self.head, *self.model_parts(encoder=self._encoder_loss != "none")]
-        rate, epsilon = self._learning_rate, self._adam_epsilon
-        return {"adam": Group(trained, rate, epsilon=epsilon, clip_norm=self._clip_norm)}
+        group = Group(
+            trained,
+            self._learning_rate,
+            epsilon=self._adam_epsilon,
+            clip_norm=self._clip_norm,
+            weight_decay=self._weight_decay,
+            schedule=linear_decay(self._decay_frames),
+        )
+        return {"adam": group}
 
     def targets(self) -> list[tuple[keras.layers.Layer, keras.layers.Layer]]:
         return [*super().targets(), (self.target_head, self.head)]
@@ -159,6 +185,17 @@ class C51(Agent):
         atoms, probabilities = self._target(batch)
         beyond = tf.cast(tf.abs(atoms) > self.support[-1], tf.float32)
         return {"c51/clipped_mass": tf.reduce_mean(tf.reduce_sum(probabilities * beyond, -1))}
+
+    def _hold(self, step: Step, memory: Memory) -> tuple[tf.Tensor, Memory]:
+        """The random action that each environment is holding or has just drawn, or else -1."""
+        holding = memory["steps_left"] > 0
+        uniform = tf.random.stateless_uniform(tf.shape(holding), step.seed + 1)
+        length = tf.cast(tf.minimum(1 / (1 - uniform), self._longest_hold), tf.int64)
+        held = tf.where(holding, memory["held"], step.noise)
+        left = tf.where(
+            holding, memory["steps_left"], tf.where(held < 0, tf.ones_like(held), length)
+        )
+        return held, {"held": held, "steps_left": left - 1}
 
     def _logits(self, batch: Batch) -> tf.Tensor:
         features = batch.embedding().features

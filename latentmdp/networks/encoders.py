@@ -14,6 +14,7 @@ from latentmdp.errors import UserError
 from latentmdp.networks import images, initializers
 from latentmdp.networks.initializers import Initializer
 from latentmdp.networks.mlp import Activation, Dense
+from latentmdp.networks.standardizing import Standardize
 from latentmdp.ranges import Size, Weight
 
 Convolution = tuple[Size, Size, Size]  # filters, kernel, stride
@@ -65,6 +66,8 @@ class Encoder(keras.layers.Layer):
         raw_features: Gives the agent the convolutions' own output, with the context, as its
             features. DBC's actor puts a layer of its own on that; see `SAC.actor_projection`.
         unit_range: Scales each state's last feature map so that it spans 0 to 1, as SPR does.
+        standardize: Takes each pixel's running mean away and rescales the rest, so that only what
+            moves excites the first layer. It suits a fixed camera and images that are not shifted.
     """
 
     def __init__(
@@ -83,11 +86,13 @@ class Encoder(keras.layers.Layer):
         initializer: Initializer = "glorot",
         raw_features: bool = False,
         unit_range: bool = False,
+        standardize: bool = False,
     ) -> None:
         super().__init__(name="encoder")
         self.context_scale, self.pixel_range = context_scale, pixel_range
         self.context_to_agent, self.raw_features = context_to_agent, raw_features
         self.unit_range = unit_range
+        self.standardize = Standardize() if standardize else None
         dense = functools.partial(Dense, initializer=initializer)
         self.patch_size = patch[1] if patch else None
         self.patch = dense(patch[0], "patch", "relu") if patch else None
@@ -114,7 +119,7 @@ class Encoder(keras.layers.Layer):
             self.context_to_agent or not (self.trunk or self.head)
         )
         if not has_image:
-            self.patch, self.convolutions = None, []
+            self.standardize, self.patch, self.convolutions = None, None, []
 
     def build(self, pixels_shape: Sequence[int], context_shape: Sequence[int]) -> None:
         if not self._has_image:
@@ -133,14 +138,12 @@ class Encoder(keras.layers.Layer):
 
     def call(self, pixels: tf.Tensor, context: tf.Tensor) -> Embedding:
         """`pixels` is uint8 [batch, frames, height, width, channels]; `context` is [batch, k]."""
+        x = images.patches(pixels, self.patch_size) if self.patch else images.join_frames(pixels)
+        x = images.scaled(x, *self.pixel_range)
+        x = self.standardize(x) if self.standardize else x
         if self.patch:
-            tiles = images.patches(pixels, self.patch_size)
-            x = self.patch(
-                images.scaled(tf.reshape(tiles, [-1, tiles.shape[-1]]), *self.pixel_range)
-            )
-            x = tf.reshape(x, [-1, *tiles.shape[1:3], self.patch.units])
-        else:
-            x = images.scaled(images.join_frames(pixels), *self.pixel_range)
+            tiles = self.patch(tf.reshape(x, [-1, x.shape[-1]]))
+            x = tf.reshape(tiles, [-1, *x.shape[1:3], self.patch.units])
         for layer in self.convolutions:
             x = layer(x)
         x, context = tf.cast(x, tf.float32), self.context_scale * context

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from latentmdp.agents import Step
 from latentmdp.agents.optimization import Adam, Group
 from tests.helpers import as_batch, build, random_window, reached
 
@@ -155,6 +156,34 @@ def test_c51_explores_on_the_papers_schedule():
     rng = np.random.default_rng(0)
     actions = agent.choose(window.pixels[:, :4, 0], window.context[:, 0, 0], rng, 2_200_000)
     assert np.mean(actions == 3) == pytest.approx(0.495 + 0.505 / 6, abs=0.03)
+
+
+def test_c51_holds_a_random_action_for_n_steps_with_a_chance_of_one_in_n():
+    agent = build("c51_atari", "C51.longest_hold = 4").agent
+    make_constant(agent.head.mlp, np.eye(6)[3, :, None] * np.arange(51))
+    window = random_window(agent, rows=4000)
+    state = window.pixels[:, :4, 0], window.context[:, 0, 0], np.zeros(4000, bool)
+
+    def shares(evaluating):
+        """Of the environments that play action 5 at each step, when only the first drew it."""
+        memory = {name: np.repeat(x, 4000) for name, x in agent.initial_memory().items()}
+        for index, drawn in enumerate([5, -1, -1, -1, -1]):
+            step = Step(*state, evaluating, 0.0, np.array([index, 0], "i"), np.full(4000, drawn))
+            actions, memory = agent.policy(step, memory)
+            assert set(actions.numpy()) <= {3, 5}
+            yield np.mean(actions == 5)
+
+    assert_allclose(list(shares(False)), [1, 1 / 2, 1 / 3, 1 / 4, 0], atol=0.025)
+    assert list(shares(True)) == [1, 0, 0, 0, 0]
+
+
+@pytest.mark.parametrize(("frames", "factor"), [(0, 1), (500, 0.525), (1000, 0.05), (9000, 0.05)])
+def test_c51s_rate_falls_in_a_line_and_scales_its_weight_decay(frames, factor):
+    settings = ["C51.learning_rate = 0.1", "C51.weight_decay = 2", "C51.decay_frames = 1000"]
+    adam = Adam(build("c51_atari", *settings).agent.groups()["adam"])
+    before = adam.weights[0].numpy()
+    adam.apply([np.zeros(weight.shape, np.float32) for weight in adam.weights], float(frames))
+    assert_allclose(adam.weights[0].numpy(), before * (1 - 0.2 * factor), rtol=1e-5)
 
 
 def test_c51_learns_a_discounted_value():

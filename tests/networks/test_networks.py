@@ -150,3 +150,13 @@ def test_standardizing_shares_one_variance_and_remembers_only_training():
         assert_allclose(layer(x, training=True), expected, rtol=1e-6)
     layer(100 * x)
     assert_allclose(layer(x[1:]), expected[1:], atol=1e-4)
+
+
+@pytest.mark.parametrize("patch", [None, (4, 2)])
+def test_a_standardizing_encoder_is_blind_to_a_fixed_background(patch):
+    encoder = Encoder([(4, 3, 1)], patch=patch, latent_size=5, standardize=True)
+    sprites, context = pixels(6, 2, 8, 8, 1) // 2, tf.zeros([6, 0])
+    on_black = encoder(sprites, context, training=True).latent
+    on_scenery = encoder(sprites + pixels(8, 8, 1) // 2, context, training=True).latent
+    assert_allclose(on_scenery, on_black, atol=1e-4)
+    assert np.std(on_black, 0).min() > 0.1
