@@ -36,6 +36,22 @@ def test_a_run_is_tested_under_its_conditions_and_needs_their_files_no_more(tmp_
     assert lines(tmp_path / "run")[-1]["eval/return/three times"] == -12
 
 
+def test_episodes_that_are_played_at_once_are_those_played_in_turn(tmp_path):
+    launch.train([], [*RUN, "train.env = @Lottery", "train.eval_max_steps = 30"], tmp_path)
+    played = []
+    for envs in (1, 3, 50):
+        toys.Lottery.lengths.clear()
+        changes = ["--gin_param=train.eval_episodes = 7", f"--gin_param=train.eval_envs = {envs}"]
+        before = set(tmp_path.glob("evaluations/*/evaluation.json"))
+        assert evaluate.main([f"--root_dir={tmp_path}", *changes]) == 0
+        (path,) = set(tmp_path.glob("evaluations/*/evaluation.json")) - before
+        played.append(sorted(toys.Lottery.lengths))
+        assert json.loads(path.read_text())["eval/return"] == pytest.approx(sum(played[-1]) / 7)
+    assert played[0] == played[1] == played[2]
+    assert len(played[0]) == 7
+    assert len(set(played[0])) > 1
+
+
 def test_a_trained_run_is_tested_in_a_users_wrapper(tmp_path):
     launch.train([], RUN, tmp_path / "run")
     (tmp_path / "halving.py").write_text(WRAPPER)

@@ -1,6 +1,7 @@
 """Small environments, each with one habit that users' environments have."""
 
 import time
+from typing import ClassVar
 
 import gin
 import gymnasium
@@ -103,6 +104,23 @@ class Spoiled(Countdown):
 class Endless(Countdown):
     def step(self, action):
         return self.look(), -1.0, False, False, {}
+
+
+@gin.configurable
+class Lottery(Countdown):
+    """It pays 1 for each step, and its seed decides how many there are. It notes that number."""
+
+    lengths: ClassVar = []
+
+    def reset(self, *, seed=None, options=None):
+        start = super().reset(seed=seed)
+        self.length = int(self.np_random.integers(2, 20))
+        return start
+
+    def step(self, action):
+        self.time += 1
+        self.lengths += [self.length] * (self.time == self.length)
+        return self.look(), 1.0, self.time == self.length, False, {}
 
 
 @gin.configurable

@@ -34,13 +34,14 @@ class EvaluationSettings(Protocol):
     num_workers: int
     worker_timeout: float
     eval_max_steps: int | None
+    eval_envs: int
 
 
 class _Played(NamedTuple):
-    means: np.ndarray  # The return in each environment.
+    means: np.ndarray  # The return in each context.
     video: list[np.ndarray]
     earned: list[np.ndarray]  # At each of the video's frames, the return so far.
-    episodes: list[Episode]  # The first in each environment, if there is a model to check on them.
+    episodes: list[Episode]  # The first in each context, if there is a model to check on them.
     cut: int
 
 
@@ -98,16 +99,16 @@ class Returns(Evaluator):
     ) -> Scores | None:
         self.check()
         play = functools.partial(self._play, agent, frames, episodes, cancelled)
-        self._pool = self._pool or self._start(list(self._contexts.values()))
-        if not (played := play(self._pool)):
+        self._pool = self._pool or self._start(list(self._contexts.values()), episodes)
+        if not (played := play(self._pool, len(self._contexts))):
             return None
         scalars = {"eval/return": float(played.means.mean())}
         means = zip(self._contexts, played.means, strict=True)
         scalars |= {f"eval/return/{name}": float(mean) for name, mean in means if name}
         cut = played.cut
         for name, recipes in self._conditions.items():
-            with contextlib.closing(self._start(recipes)) as pool:
-                if not (tested := play(pool)):
+            with contextlib.closing(self._start(recipes, episodes)) as pool:
+                if not (tested := play(pool, len(recipes))):
                     return None
             scalars[f"eval/return/{name}"], cut = float(tested.means.mean()), cut + tested.cut
         if cut:
@@ -132,8 +133,9 @@ class Returns(Evaluator):
         if self._pool:
             self._pool.close()
 
-    def _start(self, recipes: list[Recipe]) -> Pool:
-        return Pool(recipes, self._settings.num_workers, self._settings.worker_timeout)
+    def _start(self, recipes: list[Recipe], episodes: int) -> Pool:
+        copies = min(self._settings.eval_envs, episodes)
+        return Pool(recipes * copies, self._settings.num_workers, self._settings.worker_timeout)
 
     def _play(
         self,
@@ -142,23 +144,29 @@ class Returns(Evaluator):
         episodes: int,
         cancelled: Callable[[], bool],
         pool: Pool,
+        contexts: int,
     ) -> _Played | None:
-        player = Player(pool, pool.size, agent)
-        scores, video, earned, cut = np.zeros((episodes, pool.size)), [], [], 0
-        kept = [Episode() for _ in range(pool.size)] if agent.agent.model.transition else []
-        for episode in range(episodes):
-            rng = seeds.generator(self._settings.seed, "evaluation", frames, episode)
-            resets = [slots.Reset(int(rng.integers(2**31))) for _ in range(pool.size)]
-            choose = functools.partial(player.choose, rng, None)
-            steps = player.play(resets, choose, () if episode else kept)
+        """`pool` has one or more copies of the contexts, and each copy plays an episode at once."""
+        scores, video, earned, cut = np.zeros(episodes * contexts), [], [], 0
+        kept = [Episode() for _ in range(contexts)] if agent.agent.model.transition else []
+        copies = pool.size // contexts
+        for first in range(0, episodes, copies):
+            rngs = [
+                seeds.generator(self._settings.seed, "evaluation", frames, episode)
+                for episode in range(first, min(first + copies, episodes))
+            ]
+            resets = [slots.Reset(int(x.integers(2**31))) for x in rngs for _ in range(contexts)]
+            player = Player(pool, len(resets), agent)
+            choose = functools.partial(player.choose, rngs[0], None)
+            steps = player.play(resets, choose, () if first else kept)
             for step, rows in enumerate(itertools.islice(steps, self._limit + 1)):
                 if cancelled():
                     return None
                 for index, row in rows.items() if step else ():
-                    scores[episode, index] += row["score"]
-                goes_on = not all(row["last"] for row in rows.values())
-                if goes_on and not episode and step < _VIDEO_STEPS and agent.spec.has_image:
-                    video.append(np.concatenate(player.stacks[:, -1], 1))
-                    earned.append(scores[0].copy())
+                    scores[first * contexts + index] += row["score"]
+                goes_on = not all(player.rows[index]["last"] for index in range(contexts))
+                if goes_on and not first and step < _VIDEO_STEPS and agent.spec.has_image:
+                    video.append(np.concatenate(player.stacks[:contexts, -1], 1))
+                    earned.append(scores[:contexts].copy())
             cut += sum(not row["last"] for row in player.rows.values())
-        return _Played(scores.mean(0), video, earned, kept, cut)
+        return _Played(scores.reshape(episodes, contexts).mean(0), video, earned, kept, cut)

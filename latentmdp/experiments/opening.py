@@ -16,6 +16,7 @@ from latentmdp.storage.folder import RunFolder
 _EVALUATION = (
     *("train.seed", "train.eval_episodes", "train.eval_max_steps", "train.num_workers"),
     *("train.worker_timeout", "C51.epsilon_eval", "WorldModelAgent.plans_in_evaluation", "MPPI"),
+    "train.eval_envs",
 )
 
 

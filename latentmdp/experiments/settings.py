@@ -64,6 +64,7 @@ class Settings:
         init_from: The folder of a run from whose newest weights this one starts.
         init_parts: Which of them: those of the 'encoder', or of the whole world 'model'.
         init_frozen: Whether those parts then stay as they are.
+        eval_envs: How many of a context's evaluation episodes are played at once. More is faster.
     """
 
     env: Callable[..., gymnasium.Env] | None = None
@@ -99,6 +100,7 @@ class Settings:
     init_from: str | None = None
     init_parts: Literal["encoder", "model"] = "encoder"
     init_frozen: bool = False
+    eval_envs: Annotated[int, Range(1, 1024)] = 1
 
     def __post_init__(self) -> None:
         if not self.init_from and (self.init_frozen or self.init_parts != "encoder"):
@@ -124,6 +126,7 @@ ADJUSTABLE = frozenset({
     "train.eval_every",
     "train.eval_episodes",
     "train.eval_max_steps",
+    "train.eval_envs",
     "train.worker_timeout",
     "train.conditions",
     "train.checkpoint_every",

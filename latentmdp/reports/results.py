@@ -26,7 +26,7 @@ _INCIDENTAL = {
     for name in (
         *("seed", "log_every", "eval_every", "eval_episodes", "checkpoint_every"),
         *("keep_weights", "num_workers", "threads", "xla", "prefetch"),
-        *("worker_timeout", "conditions"),
+        *("worker_timeout", "conditions", "eval_envs"),
     )
 }
 ANGLE = "eval/return/angle_"
