@@ -27,7 +27,8 @@ def write(root: Path, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for result in finished:
         record = _record(result, RunFolder(root / result.folder).summary() or {})
-        name = re.sub(r"\W+", "_", result.method.lower().replace("+", "_plus"))
+        method = result.method.lower().replace("+", "_plus")
+        name = "-".join(re.sub(r"\W+", "_", x) for x in (method, result.task))
         lines = ",\n".join(f"  {json.dumps(key)}: {json.dumps(x)}" for key, x in record.items())
         (folder / f"{name}-seed{result.seed}.json").write_text(f"{{\n{lines}\n}}\n", "utf-8")
     print(f"Recorded {len(finished)} runs in {folder}")

@@ -1,5 +1,6 @@
 import json
 import shutil
+from itertools import product
 
 import pytest
 from numpy.testing import assert_allclose
@@ -51,5 +52,7 @@ def test_the_page_is_what_the_records_give():
 def test_every_run_of_a_study_is_reported(name):
     [file] = ROOT.glob(f"*/small/{name}.gin")
     study: Study = config.Maker(config.read([file], root="Study")).make("Study")
-    seeds = {method: page.each(runs, "seed") for method, runs in page.load()[name].items()}
-    assert seeds == {key: list(study.seeds) for key in study.bindings or study.configs}
+    for runs in page.load()[name].values():
+        tasks = study.tasks or [runs[0]["task"]]
+        assert sorted((x["task"], x["seed"]) for x in runs) == sorted(product(tasks, study.seeds))
+    assert page.load()[name].keys() == (study.bindings or study.configs).keys()
