@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from latentmdp.agents.base import Agent, Memory, ModelFactory, Scalars, Step
-from latentmdp.agents.optimization import Group, every, follow, linear_decay
+from latentmdp.agents.optimization import Group, every, follow
 from latentmdp.core import categorical
 from latentmdp.errors import UserError
 from latentmdp.models.world_model import EncoderFactory
@@ -51,9 +51,6 @@ class C51(Agent):
         clip_norm: The whole gradient is scaled down to this norm if it is longer.
         longest_hold: In training, a random action is held for up to this many steps, as in
             εz-greedy (Dabney et al. 2021). It lasts at least n steps with a chance of 1 / n.
-        weight_decay: Each update shrinks the weights by this times the learning rate, as in AdamW.
-        decay_frames: Over these the learning rate falls in a line to a twentieth, where it stays.
-            0 keeps it fixed.
     """
 
     gives_errors = True
@@ -84,8 +81,6 @@ class C51(Agent):
         brightness: Weight = 0.0,
         clip_norm: Positive | None = None,
         longest_hold: Size = 1,
-        weight_decay: Weight = 0.0,
-        decay_frames: Count = 0,
     ) -> None:
         if not spec.discrete:
             raise UserError("C51 needs discrete actions. For continuous ones, use @SAC.")
@@ -114,7 +109,6 @@ class C51(Agent):
         self._epsilon_train, self._epsilon_eval = epsilon_train, epsilon_eval
         self._epsilon_decay, self._cloning = epsilon_decay, cloning if spec.offline else 0.0
         self._longest_hold = longest_hold
-        self._weight_decay, self._decay_frames = weight_decay, decay_frames
 
     def epsilon(self, frames: int | None) -> float:
         """The chance of a random action at `frames`, or in evaluation if None."""
@@ -152,15 +146,8 @@ class C51(Agent):
 
     def groups(self) -> dict[str, Group]:
         trained = [self.head, *self.model_parts(encoder=self._encoder_loss != "none")]
-        group = Group(
-            trained,
-            self._learning_rate,
-            epsilon=self._adam_epsilon,
-            clip_norm=self._clip_norm,
-            weight_decay=self._weight_decay,
-            schedule=linear_decay(self._decay_frames),
-        )
-        return {"adam": group}
+        rate, epsilon = self._learning_rate, self._adam_epsilon
+        return {"adam": Group(trained, rate, epsilon=epsilon, clip_norm=self._clip_norm)}
 
     def targets(self) -> list[tuple[keras.layers.Layer, keras.layers.Layer]]:
         return [*super().targets(), (self.target_head, self.head)]

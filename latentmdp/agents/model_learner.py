@@ -6,7 +6,7 @@ import gin
 import tensorflow as tf
 
 from latentmdp.agents.base import Agent, ModelFactory
-from latentmdp.agents.optimization import Group, follow, linear_decay
+from latentmdp.agents.optimization import Group, follow
 from latentmdp.errors import UserError
 from latentmdp.models.world_model import EncoderFactory
 from latentmdp.objectives import Objective
@@ -50,7 +50,10 @@ class ModelLearner(Agent):
         self._encoder_tau = encoder_tau
 
     def groups(self) -> dict[str, Group]:
-        schedule = linear_decay(self._decay_frames)
+        def decay(frames: tf.Tensor) -> tf.Tensor:
+            return 1 - 0.95 * tf.minimum(frames / self._decay_frames, 1)
+
+        schedule = decay if self._decay_frames else None
         return {"adam": Group(self.model_parts(), self._learning_rate, schedule=schedule)}
 
     def move_targets(self, count: tf.Tensor) -> None:

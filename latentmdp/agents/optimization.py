@@ -11,7 +11,6 @@ from latentmdp.errors import UserError
 from latentmdp.networks import parts
 
 Gradients = Sequence[tf.Tensor | None]
-Schedule = Callable[[tf.Tensor], tf.Tensor]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,12 +36,7 @@ class Group:
     epsilon: float = 1e-8
     clip_norm: float | None = None
     weight_decay: float = 0.0
-    schedule: Schedule | None = None
-
-
-def linear_decay(frames: int) -> Schedule | None:
-    """Falls in a line to a twentieth over `frames`, and stays there. 0 gives no schedule."""
-    return (lambda seen: 1 - 0.95 * tf.minimum(seen / frames, 1)) if frames else None
+    schedule: Callable[[tf.Tensor], tf.Tensor] | None = None
 
 
 class Adam:

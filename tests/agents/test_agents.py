@@ -177,15 +177,6 @@ def test_c51_holds_a_random_action_for_n_steps_with_a_chance_of_one_in_n():
     assert list(shares(True)) == [1, 0, 0, 0, 0]
 
 
-@pytest.mark.parametrize(("frames", "factor"), [(0, 1), (500, 0.525), (1000, 0.05), (9000, 0.05)])
-def test_c51s_rate_falls_in_a_line_and_scales_its_weight_decay(frames, factor):
-    settings = ["C51.learning_rate = 0.1", "C51.weight_decay = 2", "C51.decay_frames = 1000"]
-    adam = Adam(build("c51_atari", *settings).agent.groups()["adam"])
-    before = adam.weights[0].numpy()
-    adam.apply([np.zeros(weight.shape, np.float32) for weight in adam.weights], float(frames))
-    assert_allclose(adam.weights[0].numpy(), before * (1 - 0.2 * factor), rtol=1e-5)
-
-
 def test_c51_learns_a_discounted_value():
     settings = ["C51.discount = 0.5", "C51.target_period = 20", "C51.learning_rate = 0.02"]
     agent = build("c51_atari", *settings)
