@@ -37,8 +37,10 @@ def text(studies: Studies) -> str:
     environment.globals |= {"interval": verdicts.mean, "UNSEEN": _UNSEEN, "SEEN": _SEEN}
     with (ROOT / "control/published.csv").open(encoding="utf-8") as file:
         published = {(x["task"], int(x["frames"])): x for x in csv.DictReader(file)}
+    with (ROOT / "atari/atari100k.csv").open(encoding="utf-8") as file:
+        games = {x["task"]: x for x in csv.DictReader(file)}
     template = environment.get_template("page.md.jinja")
-    return template.render(studies, studies=studies, published=published)
+    return template.render(studies, studies=studies, published=published, games=games)
 
 
 def figure(studies: Studies) -> Figure:

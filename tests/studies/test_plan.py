@@ -121,7 +121,7 @@ def test_train_points_a_study_to_sweep(capsys):
     [
         *{"control/fig5": 75, "control/fig6a": 15, "control/fig6bc": 25, "atari/fig6": 360}.items(),
         *{"atari/fig7": 60, "atari/fig8": 75, "atari/fig14": 60, "atari/fig15": 75}.items(),
-        *{"atari/atari100k": 130, "atari/small/atari100k": 10}.items(),
+        *{"atari/atari100k": 130, "atari/small/atari100k": 6}.items(),
     ],
 )
 def test_the_papers_studies_name_real_configs(file, runs):
