@@ -21,9 +21,14 @@ _PANELS = {"methods": "Walker stand", "walk": "Walker walk", "cheetah": "Cheetah
 _UNSEEN, _SEEN = ("-45", "+45"), ("-22.5", "+0", "+22.5")
 
 
+def study_files() -> dict[str, Path]:
+    """The studies that have records, by name, as paths within the project."""
+    paths = [path for path in sorted(ROOT.glob("*/small/*.gin")) if path.with_suffix("").is_dir()]
+    return {path.stem: path.relative_to(ROOT) for path in paths}
+
+
 def load() -> Studies:
-    files = [path for path in sorted(ROOT.glob("*/small/*.gin")) if path.with_suffix("").is_dir()]
-    return {path.stem: records.read(path.with_suffix("")) for path in files}
+    return {name: records.read(ROOT / x.with_suffix("")) for name, x in study_files().items()}
 
 
 def text(studies: Studies) -> str:
@@ -40,7 +45,9 @@ def text(studies: Studies) -> str:
     with (ROOT / "atari/atari100k.csv").open(encoding="utf-8") as file:
         games = {x["task"]: x for x in csv.DictReader(file)}
     template = environment.get_template("page.md.jinja")
-    return template.render(studies, studies=studies, published=published, games=games)
+    return template.render(
+        studies, studies=studies, files=study_files(), published=published, games=games
+    )
 
 
 def figure(studies: Studies) -> Figure:
