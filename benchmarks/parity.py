@@ -24,7 +24,7 @@ cli.load_tensorflow()
 
 import tensorflow as tf  # noqa: E402
 
-from benchmarks.real_batch import agent_and_batch  # noqa: E402
+from benchmarks.real_batch import WITHOUT_ADDITIONS, agent_and_batch  # noqa: E402
 from latentmdp.networks import images, parts  # noqa: E402
 
 PEERS = Path(__file__).parent / "peers"
@@ -33,8 +33,8 @@ TOLERANCE, ROWS = 1e-4, 32
 AS_DBC = [
     "ControlEnv.give_angle = False",
     "DBC.metric = 'huber'",
-    "SAC.reward_scale = 1",
-    "SAC.max_shift = 0",
+    "DBC.reward_scale = 1",
+    *WITHOUT_ADDITIONS,
 ]
 
 

@@ -9,6 +9,16 @@ from latentmdp.experiments.experiment import Experiment
 from latentmdp.spec import Window
 
 _SETTINGS = ["train.num_workers = 0", "train.replay_capacity = 20_000"]
+# These undo gin_configs/include/additions.gin, so that an update does the papers' own work.
+WITHOUT_ADDITIONS = [
+    "SAC.max_shift = 0",
+    "SAC.n_step = 1",
+    "SAC.twins = 'min'",
+    "SAC.critic_layer_norm = False",
+    "Encoder.pixel_range = (0, 1)",
+    "SAC.critic_input = 'latent'",
+    "SAC.bottleneck = None",
+]
 
 
 def agent_and_batch(

@@ -71,9 +71,10 @@ def start(checkout: Path) -> None:
 
 def dbc(checkout: Path, python: str) -> None:
     """dbc_walker's update. They are timed in pairs, since the actor learns at every second."""
-    from benchmarks.speed import _updater, agent_and_batch
+    from benchmarks.real_batch import WITHOUT_ADDITIONS, agent_and_batch
+    from benchmarks.speed import _updater
 
-    update = _updater(*agent_and_batch("dbc_walker"))
+    update = _updater(*agent_and_batch("dbc_walker", WITHOUT_ADDITIONS))
     with in_process([python, PEERS / "dbc_update.py", checkout], 1) as theirs:
         compare(interleave({"DBC": theirs, "ours": update}, 7, calls=2), "DBC", "ours")
 

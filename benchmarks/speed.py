@@ -23,7 +23,7 @@ import tensorflow as tf  # noqa: E402
 
 from benchmarks import flops  # noqa: E402
 from benchmarks.plain import PlainUpdate  # noqa: E402
-from benchmarks.real_batch import agent_and_batch  # noqa: E402
+from benchmarks.real_batch import WITHOUT_ADDITIONS, agent_and_batch  # noqa: E402
 from benchmarks.timing import compare, in_process, interleave, show  # noqa: E402
 from latentmdp.agents.compiled import CompiledAgent  # noqa: E402
 from latentmdp.data.ring import Ring  # noqa: E402
@@ -45,7 +45,8 @@ _ATARI_STEPS = 80
 
 def dbc() -> None:
     """dbc_walker's update against one that encodes again for each loss"""
-    (agent, window), (other, _) = agent_and_batch("dbc_walker"), agent_and_batch("dbc_walker")
+    agent, window = agent_and_batch("dbc_walker", WITHOUT_ADDITIONS)
+    other, _ = agent_and_batch("dbc_walker", WITHOUT_ADDITIONS)
     plain, counts = PlainUpdate(other), itertools.count()
     rivals = {"ours": _updater(agent, window), "plain": lambda: plain(window, next(counts))}
     compare(interleave(rivals, 5, calls=2), "plain", "ours")
@@ -53,7 +54,7 @@ def dbc() -> None:
 
 def rcb() -> None:
     """rcb_walker's update against the machine's rate of float32 matrix products"""
-    agent, window = agent_and_batch("rcb_walker")
+    agent, window = agent_and_batch("rcb_walker", WITHOUT_ADDITIONS)
     matrix, count = tf.random.normal([4096, 4096]), np.zeros(2, np.int32)
     rivals = {"update": _updater(agent, window), "product": lambda: (matrix @ matrix).numpy()}
     seconds = interleave(rivals, 5)

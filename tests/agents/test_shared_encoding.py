@@ -4,11 +4,13 @@ import tensorflow as tf
 
 from benchmarks import flops
 from benchmarks.plain import separate_losses, total
+from benchmarks.real_batch import WITHOUT_ADDITIONS
 from tests.helpers import as_batch, build, random_window
 
 
 def test_the_compiled_update_has_the_losses_and_gradients_of_separate_plain_passes():
-    agent = build("dbc_walker", "DenseTransition.hidden = (8,)", "RewardModel.hidden = (8,)")
+    sizes = "DenseTransition.hidden = (8,)", "RewardModel.hidden = (8,)"
+    agent = build("dbc_walker", *WITHOUT_ADDITIONS, *sizes)
     window, expected, gradients = random_window(agent), {}, {"critic_adam": [], "adam": []}
     for name, terms in separate_losses(agent).items():
         with tf.GradientTape() as tape:

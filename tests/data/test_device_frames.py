@@ -56,7 +56,7 @@ def test_xla_gets_only_places_and_one_program_serves_every_batch():
                 source.start_tick()
                 source.finish_tick()
             window = source.sample(np.random.default_rng(count), 4, experiment.agent.needs)
-            assert (window.pixels.shape, window.pixels.dtype) == ((4, 4, 2), np.int32)
+            assert (window.pixels.shape, window.pixels.dtype) == ((4, 6, 2), np.int32)
             given = window, agent.key("update", count), np.float32(count)
             given = tf.nest.map_structure(tf.constant, given)
             programs.add(agent._update.experimental_get_compiler_ir(*given)(stage="hlo"))

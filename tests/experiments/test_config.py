@@ -66,7 +66,7 @@ def refusal(capsys, tmp_path, *arguments):
         ("train.env = @AtariEnv", "SAC needs continuous actions"),
         ("AtariEnv.game = 'pong'", "never builds AtariEnv"),
         ("other/RCB.weight = 2", "never builds other/RCB"),
-        ("train.replay_capacity = 3", "must be at least 5"),
+        ("train.replay_capacity = 3", "must be at least 7"),
         (
             "train.batch_size = 1e8",
             r"GB for a batch, but [\d.]+ GB is free. Lower train.batch_size",
@@ -162,7 +162,7 @@ def test_the_digest_follows_values_and_not_their_spelling():
 
 
 def test_a_parameter_added_since_a_run_was_stored_counts_as_its_default():
-    maker = made(["gin_configs/sac_walker.gin"])
+    maker = made(["gin_configs/rcb_walker_printed.gin"])
     now = maker.operative()
     stored = now.replace("SAC.max_shift = 0\n", "")
     assert stored != now

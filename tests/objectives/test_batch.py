@@ -5,13 +5,14 @@ import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 
+from benchmarks.real_batch import WITHOUT_ADDITIONS
 from latentmdp.networks.encoders import Encoder
 from tests.helpers import as_batch, build, random_window
 
 
 @pytest.fixture(scope="module")
 def agent():
-    return build("sac_walker", "SAC.n_step = 3", "SAC.discount = 0.5", "SAC.reward_scale = 1")
+    return build("sac_walker", *WITHOUT_ADDITIONS, "SAC.n_step = 3", "SAC.discount = 0.5")
 
 
 def test_n_step_returns_by_hand(agent):
@@ -34,7 +35,7 @@ def test_a_stack_past_the_episodes_end_is_its_last_one(agent):
 
 @pytest.mark.parametrize("binding", ["SAC.max_shift = 2", "SAC.max_warp = (0.5, 0.3)"])
 def test_views_are_augmented_independently(binding):
-    agent = build("sac_walker", binding)
+    agent = build("sac_walker", *WITHOUT_ADDITIONS, binding)
     window = random_window(agent, rows=20)
     window.pixels[:, :, 1] = window.pixels[:, :, 0]
     batch = as_batch(agent, window)
@@ -42,9 +43,10 @@ def test_views_are_augmented_independently(binding):
 
 
 @pytest.mark.parametrize(
-    ("name", "online"), [("rcb_walker", 3), ("deepmdp_walker", 4), ("dbc_walker", 2)]
+    ("name", "online"), [("rcb_walker", 4), ("deepmdp_walker", 5), ("dbc_walker", 3)]
 )
 def test_an_update_is_traced_once_and_encodes_each_image_once(monkeypatch, name, online):
+    # Each view is read at step 0, the model's views at step 1, and the critics' view at step 3.
     agent, calls, call = build(name), collections.Counter(), Encoder.call
 
     def counting(self, pixels, context):
