@@ -52,6 +52,8 @@ def _record(result: Result, summary: dict[str, Any]) -> Record:
     record |= {"seconds": round(summary["perf/seconds"]), "frames": [int(x) for x in frames]}
     record["train/return"] = [round(x, 1) for x in returns]
     record |= {key: round(x, 1) for key, x in summary.items() if key.startswith("eval/")}
+    if len(evaluations := series(result.lines, "eval/return")[1]) > 1:
+        record["evaluations"] = [round(x, 1) for x in evaluations]
     for key in ("latent/denoising_factor", "latent/spread"):
         if values := series(result.lines, key)[1]:  # Each is from one batch, so take three.
             record[key] = round(float(np.mean(values[-3:])), 4)
