@@ -13,10 +13,6 @@ import numpy as np
 
 from benchmarks.results import records, verdicts
 from benchmarks.results.records import Record
-from latentmdp import config
-from latentmdp.config import gin_files
-from latentmdp.config.statements import Binding
-from latentmdp.studies.settings import Study
 
 ROOT = Path(__file__).parents[2]
 MARGIN = 0.15
@@ -68,12 +64,6 @@ CLAIMS = _claims()
 LEVEL = 1 - 0.05 / len(CLAIMS)
 
 
-def study_of(arm: Arm, root: Path = ROOT) -> Study:
-    statements = gin_files.read([root / f"{arm.study}.gin"], [])
-    own = [x for x in statements if isinstance(x, Binding) and x.name == "Study"]
-    return config.Maker(config.resolve(own, "Study")).make("Study")
-
-
 def measure(run: Record) -> float:
     """The mean of a control run's evaluations, or the only one of an Atari run."""
     return float(np.mean(run.get("evaluations", run["eval/return"])))
@@ -81,7 +71,7 @@ def measure(run: Record) -> float:
 
 def row(claim: Claim, root: Path = ROOT) -> str:
     """The claim's line of the table. It has no verdict until every planned run has a record."""
-    study = study_of(claim.comparisons[0][0], root)
+    study = records.study_of(root / claim.comparisons[0][0].study)
     planned = list(itertools.product(study.tasks, study.seeds))
     measures = {
         arm: {

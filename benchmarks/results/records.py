@@ -12,11 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from latentmdp import cli
+from latentmdp import cli, config
+from latentmdp.config import gin_files
+from latentmdp.config.statements import Binding
 from latentmdp.errors import UserError
 from latentmdp.pictures.curves import series
 from latentmdp.reports.results import Result, collect
 from latentmdp.storage.folder import RunFolder
+from latentmdp.studies.settings import Study
 
 FORMAT = 1
 Record = dict[str, Any]
@@ -43,6 +46,13 @@ def read(folder: Path) -> dict[str, list[Record]]:
             raise UserError(f"{path} is from a newer version.")
         methods.setdefault(record["method"], []).append(record)
     return methods
+
+
+def study_of(folder: Path) -> Study:
+    """The study whose records go in `folder`, from the file beside it. It needs no TensorFlow."""
+    statements = gin_files.read([folder.with_suffix(".gin")], [])
+    own = [x for x in statements if isinstance(x, Binding) and x.name == "Study"]
+    return config.Maker(config.resolve(own, "Study")).make("Study")
 
 
 def _record(result: Result, summary: dict[str, Any]) -> Record:

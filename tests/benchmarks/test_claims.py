@@ -4,7 +4,7 @@ import math
 import pytest
 from numpy.testing import assert_allclose
 
-from benchmarks.results import claims, verdicts
+from benchmarks.results import claims, records, verdicts
 from benchmarks.results.claims import Arm, Claim
 from benchmarks.results.verdicts import Interval
 from tests.helpers import ROOT
@@ -71,6 +71,8 @@ def test_a_claim_has_no_verdict_while_a_run_is_missing(tmp_path):
 @pytest.mark.parametrize("claim", claims.CLAIMS, ids=lambda claim: claim.text)
 def test_a_claim_is_in_the_plan_and_its_arms_have_the_same_runs(claim):
     assert f"| {claim.text} |" in (ROOT / "control/claims/README.md").read_text("utf-8")
-    studies = {arm: claims.study_of(arm) for pair in claim.comparisons for arm in pair}
+    studies = {
+        arm: records.study_of(ROOT / arm.study) for pair in claim.comparisons for arm in pair
+    }
     assert all(arm.method in (x.bindings or x.configs) for arm, x in studies.items())
     assert len({(tuple(x.tasks), tuple(x.seeds)) for x in studies.values()}) == 1

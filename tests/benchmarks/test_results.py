@@ -7,8 +7,6 @@ from numpy.testing import assert_allclose
 
 from benchmarks.results import page, records, verdicts
 from benchmarks.results.verdicts import Interval
-from latentmdp import config
-from latentmdp.studies.settings import Study
 from tests.helpers import ROOT, STORED
 
 
@@ -61,7 +59,7 @@ def test_the_page_is_what_the_records_give():
 @pytest.mark.parametrize("name", page.load())
 def test_every_run_of_a_study_is_reported(name):
     [file] = ROOT.glob(f"*/small/{name}.gin")
-    study: Study = config.Maker(config.read([file], root="Study")).make("Study")
+    study = records.study_of(file.with_suffix(""))
     for runs in page.load()[name].values():
         tasks = study.tasks or [runs[0]["task"]]
         assert sorted((x["task"], x["seed"]) for x in runs) == sorted(product(tasks, study.seeds))
