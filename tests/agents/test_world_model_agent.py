@@ -65,6 +65,16 @@ def test_the_critics_target_lies_between_the_twins_mean_and_minimum():
     np.testing.assert_allclose(loss, expected, rtol=1e-5)
 
 
+@pytest.mark.parametrize("frames", [1, 3])
+def test_it_learns_from_true_states_whatever_the_frame_stack(frames):
+    agent = helpers.build(NAME, "ControlEnv.true_state = True", f"train.frame_stack = {frames}")
+    assert helpers.reached(agent, agent.all_losses) == {
+        "critic": {"encoder", "transition", "critic"},
+        "reward": {"encoder", "transition", "reward"},
+        "transition": {"encoder", "transition"},
+    }
+
+
 @pytest.mark.parametrize(
     ("binding", "cause"),
     [
