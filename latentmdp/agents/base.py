@@ -51,6 +51,7 @@ class Agent:
     Attributes:
         acts: Whether it has a policy.
         checks_model: Whether its model's errors are measured on each evaluation's episodes.
+        has_planner: Whether it writes `prior`, `value` and `plan`.
         gives_errors: Whether it records `ROW_ERRORS` for a batch whose rows have weights.
         starts: The rows that are cut from each window. `needs.steps` must have room for them.
         model: The world model, which its objectives train.
@@ -60,7 +61,7 @@ class Agent:
     """
 
     acts = True
-    checks_model = gives_errors = False
+    checks_model = has_planner = gives_errors = False
     starts = 1
 
     def __init__(
@@ -108,6 +109,18 @@ class Agent:
     def noise(self, rng: np.random.Generator, count: int, frames: int | None) -> np.ndarray | None:
         """Draws `Step.noise` for `count` environments. `frames` is None in evaluation."""
         return None
+
+    def prior(self, latent: tf.Tensor) -> tf.Tensor:
+        """The policy's own action at each latent, without planning or noise."""
+        raise NotImplementedError
+
+    def value(self, latent: tf.Tensor) -> tf.Tensor:
+        """The value [batch] of that action, in scaled rewards."""
+        raise NotImplementedError
+
+    def plan(self, latent: tf.Tensor, seed: tf.Tensor) -> list[tf.Tensor]:
+        """The actions [batch, actions] of each planned step, with no earlier plan to start from."""
+        raise NotImplementedError
 
     def losses(self, batch: Batch) -> dict[str, Loss]:
         """The agent's own terms, by name. They join those of the objectives."""

@@ -60,7 +60,7 @@ class WorldModelAgent(Agent):
         cloning: On a `Dataset`, as `SAC.cloning`.
     """
 
-    checks_model = True
+    checks_model = has_planner = True
 
     def __init__(
         self,
@@ -130,17 +130,15 @@ class WorldModelAgent(Agent):
         return tf.clip_by_value(action, -1, 1), memory
 
     def prior(self, latent: tf.Tensor) -> tf.Tensor:
-        """The policy's own action at each latent, without planning or noise."""
         return tf.tanh(self.actor(latent)[:, : self.spec.actions])
 
     def value(self, latent: tf.Tensor) -> tf.Tensor:
-        """The critics' mean value [batch] of that action."""
         return self._q(self.critic, latent, self.prior(latent))
 
-    def plan(self, latent: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
-        """The planner's actions [horizon, batch, actions], with no earlier plan to start from."""
+    def plan(self, latent: tf.Tensor, seed: tf.Tensor) -> list[tf.Tensor]:
         shape = [self.planner.horizon, tf.shape(latent)[0], self.spec.actions]
-        return self._plan(latent, tf.zeros(shape), tf.random.split(seed, 3)[0]).mean
+        plan = self._plan(latent, tf.zeros(shape), tf.random.split(seed, 3)[0])
+        return tf.unstack(plan.mean, self.planner.horizon)
 
     def losses(self, batch: Batch) -> dict[str, Loss]:
         both, view = range(2), self.needs.views - 1

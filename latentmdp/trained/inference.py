@@ -7,7 +7,6 @@ import numpy as np
 import tensorflow as tf
 
 from latentmdp.agents import Agent, Step
-from latentmdp.agents.world_model_agent import WorldModelAgent
 from latentmdp.envs.actions import Actions
 
 
@@ -15,8 +14,8 @@ def functions(agent: Agent, actions: Actions) -> dict[str, Any]:
     """`encode`, `act` if it has a policy, and `predict` if it has a latent model.
 
     They take batches of any size, and actions are the environment's own. An agent that carries
-    memory also has `step`, and its `act` takes each state for the first of an episode. The
-    world-model agent also has `plan` and `value`, which take latents.
+    memory also has `step`, and its `act` takes each state for the first of an episode. An
+    agent with a planner also has `plan` and `value`, which take latents.
     """
     spec = agent.spec
     state = [
@@ -69,10 +68,10 @@ def functions(agent: Agent, actions: Actions) -> dict[str, Any]:
             ),
         ]
         found["predict"] = compiled(predict, inputs)
-    if isinstance(agent, WorldModelAgent):
+    if agent.has_planner:
 
         def plan(latent: tf.Tensor) -> tf.Tensor:
-            steps = tf.unstack(agent.plan(latent, tf.zeros(2, tf.int32)), agent.planner.horizon)
+            steps = agent.plan(latent, tf.zeros(2, tf.int32))
             return tf.stack([_own(actions, action) for action in steps], 1)
 
         def value(latent: tf.Tensor) -> tf.Tensor:

@@ -10,7 +10,6 @@ import tensorflow as tf
 from scipy.spatial import distance
 
 from latentmdp import seeds
-from latentmdp.agents.world_model_agent import WorldModelAgent
 from latentmdp.data.rollout import Episode, Player
 from latentmdp.envs import slots
 from latentmdp.envs.pool import Pool
@@ -35,7 +34,7 @@ def write(experiment: Experiment, episodes: Sequence[Episode], output: Path) -> 
     scalars, bars = errors.scalars(), {}
     others = _play_in_middle_context(experiment)
     library = [model_errors.encode(experiment.compiled, episode) for episode in others]
-    if isinstance(agent, WorldModelAgent):
+    if agent.has_planner:
         found = value_bound.measure(agent, agent.prior, library)
         scalars |= {f"value/{name}": x for name, x in found._asdict().items()}
         bars = {"The true return": found.size, "The model's gap to it": found.gap}
@@ -62,11 +61,10 @@ def _play_in_middle_context(experiment: Experiment) -> list[Episode]:
         player = Player(pool, _LIBRARY, compiled)
 
         def follow_policy() -> np.ndarray:
-            assert isinstance(agent, WorldModelAgent)
             return agent.prior(tf.constant(compiled.encode(*player.state))).numpy()
 
         own = functools.partial(player.choose, rng, None)
-        choose = follow_policy if isinstance(agent, WorldModelAgent) else own
+        choose = follow_policy if agent.has_planner else own
         episodes = [Episode() for _ in range(_LIBRARY)]
         resets = [slots.Reset(int(rng.integers(2**31))) for _ in episodes]
         for step, _ in enumerate(player.play(resets, choose, episodes)):
