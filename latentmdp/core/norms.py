@@ -40,7 +40,8 @@ def norm(x: tf.Tensor, kind: Norm = "l2") -> tf.Tensor:
 def flatten(x: tf.Tensor, leading: int = 1) -> tf.Tensor:
     """Joins every axis after the first `leading`, so that feature maps read as vectors."""
     size = x.shape[leading:].num_elements()
-    return tf.reshape(x, [-1, *x.shape[1:leading], size])
+    rows = -1 if size else tf.shape(x)[0]  # An empty tensor's size does not tell its rows.
+    return tf.reshape(x, [rows, *x.shape[1:leading], size])
 
 
 def unit_range(x: tf.Tensor) -> tf.Tensor:

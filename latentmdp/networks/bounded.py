@@ -6,6 +6,7 @@ import gin
 import keras
 import tensorflow as tf
 
+from latentmdp.core.norms import flatten
 from latentmdp.errors import UserError
 from latentmdp.networks import images
 from latentmdp.networks.dynamics import Prediction, Transition
@@ -100,7 +101,7 @@ class FrameEncoder(keras.layers.Layer):
             )
 
     def call(self, pixels: tf.Tensor, context: tf.Tensor) -> Embedding:
-        latent = self.join(tf.concat(tf.unstack(self.codes(pixels), axis=1), -1), context)
+        latent = self.join(flatten(self.codes(pixels)), context)
         return Embedding(latent, latent)
 
     def codes(self, pixels: tf.Tensor) -> tf.Tensor:
