@@ -23,7 +23,6 @@ CONTROL = [
 WORLD_MODEL = [
     "ControlEnv.image_size = 16",
     "ControlEnv.episode_frames = 12",
-    "FrameEncoder.filters = (4, 4)",
     "FrameEncoder.hidden = (32,)",
     "ResidualTransition.hidden = (8,)",
     "WorldModelAgent.hidden = (8,)",

@@ -53,7 +53,8 @@ class Agent:
         checks_model: Whether its model's errors are measured on each evaluation's episodes.
         has_planner: Whether it writes `prior`, `value` and `plan`.
         gives_errors: Whether it records `ROW_ERRORS` for a batch whose rows have weights.
-        starts: The rows that are cut from each window. `needs.steps` must have room for them.
+        starts: If set, a batch is `Stretches` with this many rows from each window. `needs.steps`
+            must have room for them.
         model: The world model, which its objectives train.
         needs: What the agent and its objectives together need in a window.
         brightness: The standard deviation of a random factor on each sampled stack.
@@ -62,7 +63,7 @@ class Agent:
 
     acts = True
     checks_model = has_planner = gives_errors = False
-    starts = 1
+    starts: int | None = None
 
     def __init__(
         self,

@@ -128,8 +128,8 @@ class CompiledAgent:
             window = window._replace(reward=agent.reward_scale * window.reward)
         settings = agent.discount, agent.max_shift, agent.max_warp, training, agent.brightness
         arguments = window, agent.model, agent.heads, key, frames, *settings
-        if agent.starts > 1 or isinstance(agent.model.encoder, FrameEncoder):
-            return Stretches(agent.starts, *arguments)
+        if agent.starts or isinstance(agent.model.encoder, FrameEncoder):
+            return Stretches(agent.starts or 1, *arguments)
         return Batch(*arguments)
 
     def _gathered(self, pixels: tf.Tensor) -> tf.Tensor:

@@ -7,6 +7,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from latentmdp.agents.soap import Axes
 from latentmdp.errors import UserError
 from latentmdp.networks import parts
 
@@ -27,6 +28,7 @@ class Group:
         clip_norm: The group's whole gradient is scaled down to this norm if it is longer.
         weight_decay: Each step shrinks the weights by this times the learning rate, as in AdamW.
         schedule: Maps the run's count of frames to a factor on the learning rate.
+        soap: Whether each matrix is stepped along the principal axes of its gradients, as in SOAP.
     """
 
     parts: Sequence[parts.Part]
@@ -37,6 +39,7 @@ class Group:
     clip_norm: float | None = None
     weight_decay: float = 0.0
     schedule: Callable[[tf.Tensor], tf.Tensor] | None = None
+    soap: bool = False
 
 
 class Adam:
@@ -54,6 +57,8 @@ class Adam:
             (tf.Variable(tf.zeros(weight.shape)), tf.Variable(tf.zeros(weight.shape)))
             for weight in self.weights
         ]
+        matrices = [x for x in self.weights if len(x.shape) > 1 and x.shape[-2] > 1]
+        self._axes = {id(weight): Axes(weight.shape) for weight in matrices if group.soap}
 
     def minimize(self, tape: tf.GradientTape, loss: tf.Tensor, frames: Any = 0.0) -> None:
         """One step down `loss`. `frames` is for the group's schedule."""
@@ -80,6 +85,10 @@ class Adam:
             variable = weight.value if isinstance(weight, keras.Variable) else weight
             if group.weight_decay:
                 variable.assign_sub(rate * group.weight_decay * variable)
+            if axes := self._axes.get(id(weight)):
+                direction = axes.direction(gradient, (m, v), steps, group.beta_1, group.epsilon)
+                variable.assign_sub(rate * direction)
+                continue
             tf.raw_ops.ResourceApplyAdam(
                 var=variable.handle, m=m.handle, v=v.handle, grad=gradient, **settings
             )
@@ -89,6 +98,9 @@ class Adam:
         slots = {"steps": self._steps}
         for weight, (m, v) in zip(self.weights, self._moments, strict=True):
             slots |= {f"{names[id(weight)]}/m": m, f"{names[id(weight)]}/v": v}
+        for key, axes in self._axes.items():
+            name = names[key]
+            slots |= {f"{name}/axes": axes.vectors, f"{name}/covariance": axes.covariance}
         return slots
 
 

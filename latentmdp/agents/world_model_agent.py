@@ -15,10 +15,12 @@ from latentmdp.agents.optimization import Group, Optimizers, follow
 from latentmdp.agents.planner import MPPI, Guide, Plan
 from latentmdp.core.norms import huber
 from latentmdp.core.policies import split_gaussian, squashed_sample
+from latentmdp.core.returns import lambda_returns
 from latentmdp.errors import UserError
 from latentmdp.models.world_model import EncoderFactory
 from latentmdp.networks.bounded import ScaledMLP
 from latentmdp.objectives import Batch, Loss, Objective
+from latentmdp.objectives.stretches import Stretches
 from latentmdp.ranges import Count, Discount, Fraction, Positive, Size, Weight
 from latentmdp.spec import Needs, Spec
 
@@ -45,6 +47,8 @@ class WorldModelAgent(Agent):
         hidden: Widths of the policy's and each critic's hidden layers.
         starts: The rows that are cut from each of a batch's windows, one step apart.
         discount: γ for one agent step.
+        trace_decay: λ of the critics' targets, which read the rewards to the end of a window. At 0
+            a target is one reward plus the next value.
         reward_scale: Multiplies the rewards that are learned from. It should bring the largest
             near 1. What a loaded run predicts is not scaled.
         pessimism: Targets and the policy take the critics' mean at 0, and their minimum at 1.
@@ -55,6 +59,7 @@ class WorldModelAgent(Agent):
         exploration: The least standard deviation of the noise on the actions of training.
         learning_rate: Of everything but the encoder.
         encoder_learning_rate: Of the encoder.
+        soap: Whether matrices are stepped by SOAP in place of Adam. An update takes longer.
         halving_frames: Both rates are divided by 1 + frames / this. None keeps them fixed.
         max_shift: Random shifts of the sampled images, in pixels.
         cloning: On a `Dataset`, as `SAC.cloning`.
@@ -74,6 +79,7 @@ class WorldModelAgent(Agent):
         hidden: Sequence[Size] = (192, 192),
         starts: Size = 4,
         discount: Discount = 0.95,
+        trace_decay: Fraction = 0.0,
         reward_scale: Positive = 1.0,
         pessimism: Fraction = 0.5,
         critic_weight: Weight = 1.0,
@@ -82,6 +88,7 @@ class WorldModelAgent(Agent):
         exploration: Weight = 0.15,
         learning_rate: Positive = 1.2e-3,
         encoder_learning_rate: Positive = 2.4e-3,
+        soap: bool = False,
         halving_frames: Size | None = 200_000,
         max_shift: Count = 1,
         cloning: Weight = 0.4,
@@ -107,6 +114,7 @@ class WorldModelAgent(Agent):
         )
         self._plans = {False: plans_in_training, True: plans_in_evaluation}
         self._pessimism, self._critic_weight, self._tau = pessimism, critic_weight, critic_tau
+        self._trace_decay, self._soap = trace_decay, soap
         self._temperature, self._exploration = temperature, exploration
         self._learning_rates = encoder_learning_rate, learning_rate
         self._schedule = (lambda x: 1 / (1 + x / halving_frames)) if halving_frames else None
@@ -141,16 +149,11 @@ class WorldModelAgent(Agent):
         return tf.unstack(plan.mean, self.planner.horizon)
 
     def losses(self, batch: Batch) -> dict[str, Loss]:
-        both, view = range(2), self.needs.views - 1
-        following = tf.stop_gradient(tf.concat([batch.latent(i + 1, view) for i in both], 0))
-        action = self._sample(following, batch.seed("next_action"))[0]
-        value = self._q(self.target_critic, following, action, self._pessimism)
-        goes_on = 1 - tf.concat([batch.terminal(i + 1) for i in both], 0)
-        reward, taken = (
-            tf.concat([x[:, i] for i in both], 0)
-            for x in (batch.window.reward, batch.window.action)
+        assert isinstance(batch, Stretches)
+        both, targets = range(2), batch.of_rows(self._returns(batch), 2)
+        target, taken = (
+            tf.concat([x[:, i] for i in both], 0) for x in (targets, batch.window.action)
         )
-        target = tf.stop_gradient(reward + self.discount * goes_on * value)
         latent = tf.concat([batch.latent(), batch.imagined(1)], 0)
         q = self.critic(tf.concat([latent, taken], -1))[..., 0]
         batch.record("world_model/q", tf.reduce_mean(q))
@@ -170,7 +173,7 @@ class WorldModelAgent(Agent):
 
     def groups(self) -> dict[str, Group]:
         of_encoder, rate = self._learning_rates
-        group = functools.partial(Group, epsilon=1e-6, schedule=self._schedule)
+        group = functools.partial(Group, epsilon=1e-6, schedule=self._schedule, soap=self._soap)
         return {
             "encoder_adam": group([self.model.encoder], of_encoder),
             "adam": group([*self.model_parts(encoder=False), self.critic], rate),
@@ -191,6 +194,17 @@ class WorldModelAgent(Agent):
     def move_targets(self, count: tf.Tensor) -> None:
         for target, online in self.targets():
             follow(target, online, self._tau)
+
+    def _returns(self, batch: Stretches) -> tf.Tensor:
+        """[stretches, steps]. The values are those of the last view, which the rows do not read."""
+        whole, latents = batch.whole, batch.all_latents(self.needs.views - 1)[:, 1:]
+        following = tf.stop_gradient(tf.reshape(latents, [-1, latents.shape[-1]]))
+        action = self._sample(following, batch.seed("next_action"))[0]
+        value = self._q(self.target_critic, following, action, self._pessimism)
+        value = tf.stop_gradient(tf.reshape(value, whole.reward.shape))
+        return lambda_returns(
+            whole.reward, value, whole.length, whole.terminal, self.discount, self._trace_decay
+        )
 
     def _plan(self, latent: tf.Tensor, previous: tf.Tensor, seed: tf.Tensor) -> Plan:
         guide = Guide(

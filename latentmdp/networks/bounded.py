@@ -8,16 +8,21 @@ import tensorflow as tf
 
 from latentmdp.core.norms import flatten
 from latentmdp.errors import UserError
-from latentmdp.networks import images
 from latentmdp.networks.dynamics import Prediction, Transition
 from latentmdp.networks.encoders import Embedding
+from latentmdp.networks.frame_readers import Squares
 from latentmdp.networks.mlp import Dense
-from latentmdp.ranges import Size
+from latentmdp.ranges import Size, Weight
 
 
 def on_sphere(x: tf.Tensor) -> tf.Tensor:
     """Scales the last axis to a root mean square of one."""
     return x * tf.math.rsqrt(tf.reduce_mean(tf.square(x), -1, keepdims=True) + 1e-5)
+
+
+def in_ball(x: tf.Tensor) -> tf.Tensor:
+    """As `on_sphere`, but what is shorter stays as it is."""
+    return x * tf.math.rsqrt(tf.maximum(tf.reduce_mean(tf.square(x), -1, keepdims=True), 1.0))
 
 
 class ScaledMLP(keras.layers.Layer):
@@ -34,8 +39,9 @@ class ScaledMLP(keras.layers.Layer):
         scaled: int = 1,
         members: int | None = None,
         start: float = 1.0,
+        name: str = "mlp",
     ) -> None:
-        super().__init__(name="mlp")
+        super().__init__(name=name)
         self.stack = [
             Dense(units, f"hidden{index}", "linear" if index < scaled else "relu", members=members)
             for index, units in enumerate(hidden)
@@ -59,46 +65,40 @@ class FrameEncoder(keras.layers.Layer):
     its frames. Codes and latents have a root mean square of one. The agent reads the latent.
 
     Args:
-        patch_size: The side of the squares of pixels that the first layer reads.
-        filters: The first layer's width, and that of each further one. Each further layer merges
-            squares of two by two.
+        reader: Finds the features of a frame that its code is made from: `@Squares()` or
+            `@Waves()`. None gives `Squares` at its defaults.
+        code_hidden: Widths of the hidden layers between the features and the code.
         code_size: Of a frame's code.
+        code_noise: The standard deviation of the noise that is added to the codes before they are
+            joined, in updates only.
         hidden: Widths of the hidden layers between the codes and the latent.
         latent_size: Of the latent.
-        pixel_range: What black and white become. Centring the usual pixel speeds learning.
     """
 
     def __init__(
         self,
-        patch_size: Size = 4,
-        filters: Sequence[Size] = (24, 48),
+        reader: keras.layers.Layer | None = None,
+        code_hidden: Sequence[Size] = (),
         code_size: Size = 64,
+        code_noise: Weight = 0.0,
         hidden: Sequence[Size] = (192,),
         latent_size: Size = 64,
-        pixel_range: tuple[float, float] = (-1.2, 2.8),
     ) -> None:
         super().__init__(name="encoder")
-        if not filters:
-            raise UserError("FrameEncoder.filters needs at least one width.")
-        self.patch_size, self.pixel_range = patch_size, pixel_range
-        self.levels = [Dense(units, f"level{i}", "relu") for i, units in enumerate(filters)]
-        self.code, self.joiner = Dense(code_size, "code"), ScaledMLP(hidden, latent_size)
+        self.reader = reader or Squares()
+        self.code_size, self.code_noise = code_size, code_noise
+        self.coder = ScaledMLP(code_hidden, code_size, name="coder")
+        self.joiner = ScaledMLP(hidden, latent_size)
         self.has_image, self._has_vectors = True, False
 
     def keep_context(self, has_image: bool) -> None:
         """Notes that the context holds the environment's own numbers, which may be large."""
         self.has_image, self._has_vectors = has_image, True
         if not has_image:
-            self.levels, self.code = [], None  # type: ignore[assignment]
+            self.reader = self.coder = None  # type: ignore[assignment]
 
     def build(self, pixels_shape: Sequence[int], context_shape: Sequence[int]) -> None:
-        height, width = pixels_shape[2:4]
-        side = self.patch_size * 2 ** (len(self.levels) - 1)
-        if self.has_image and (height % side or width % side):
-            raise UserError(
-                f"FrameEncoder.patch_size and FrameEncoder.filters need an image whose sides are "
-                f"multiples of {side}, not {height}×{width}."
-            )
+        """The layers build themselves at the first call."""
 
     def call(self, pixels: tf.Tensor, context: tf.Tensor) -> Embedding:
         latent = self.join(flatten(self.codes(pixels)), context)
@@ -106,18 +106,11 @@ class FrameEncoder(keras.layers.Layer):
 
     def codes(self, pixels: tf.Tensor) -> tf.Tensor:
         """[batch, frames, code size], from uint8 [batch, frames, height, width, channels]."""
-        frames, *shape = pixels.shape[1:]
+        count, *shape = pixels.shape[1:]
         if not self.has_image:
-            return tf.zeros([tf.shape(pixels)[0], frames, 0])
-        tiles = images.nested_patches(
-            tf.reshape(pixels, [-1, *shape]), self.patch_size, len(self.levels) - 1
-        )
-        count, size = tiles.shape[1:]
-        x = self.levels[0](images.scaled(tf.reshape(tiles, [-1, size]), *self.pixel_range))
-        for level in self.levels[1:]:
-            x, count = level(tf.reshape(x, [-1, 4 * x.shape[-1]])), count // 4
-        code = on_sphere(self.code(tf.reshape(x, [-1, count * x.shape[-1]])))
-        return tf.reshape(code, [-1, frames, code.shape[-1]])
+            return tf.zeros([tf.shape(pixels)[0], count, 0])
+        features = self.reader(tf.reshape(pixels, [-1, *shape]))
+        return tf.reshape(on_sphere(self.coder(features)), [-1, count, self.code_size])
 
     def join(self, codes: tf.Tensor, context: tf.Tensor) -> tf.Tensor:
         """The latents, from stacks of codes [batch, frames · code size] and their contexts."""
@@ -130,15 +123,17 @@ class FrameEncoder(keras.layers.Layer):
 class ResidualTransition(Transition):
     """Adds a perceptron's output to the latent, and scales the sum back onto the sphere.
 
-    However far it is unrolled, its latents stay as long as a `FrameEncoder`'s.
+    However far it is unrolled, its latents are never longer than a `FrameEncoder`'s.
 
     Args:
         hidden: Widths of the hidden layers.
+        shrinks: Whether a prediction may lie inside the sphere. The mean of an uncertain latent
+            does, and the squared error is least there.
     """
 
-    def __init__(self, hidden: Sequence[Size] = (192, 192)) -> None:
+    def __init__(self, hidden: Sequence[Size] = (192, 192), shrinks: bool = False) -> None:
         super().__init__(name="transition")
-        self.hidden = hidden
+        self.hidden, self.shrinks = hidden, shrinks
 
     def build(self, latent_shape: Sequence[int], action_shape: Sequence[int]) -> None:
         if len(latent_shape) != 2:
@@ -146,5 +141,6 @@ class ResidualTransition(Transition):
         self.net = ScaledMLP(self.hidden, latent_shape[-1], start=0.3)
 
     def call(self, latent: tf.Tensor, action: tf.Tensor) -> Prediction:
-        mean = on_sphere(latent + self.net(tf.concat([latent, action], -1)))[None]
+        moved = latent + self.net(tf.concat([latent, action], -1))
+        mean = (in_ball if self.shrinks else on_sphere)(moved)[None]
         return Prediction(mean, tf.zeros_like(mean))

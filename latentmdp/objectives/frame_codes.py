@@ -57,7 +57,7 @@ class FrameCodes(Objective):
         if model.spec.has_image:
             self.projection = Dense(_PROJECTION, "projection")
             self.inverse = MLP((self._hidden,), model.spec.actions, "inverse")
-            self.decoder = Dense(model.encoder.code.units + model.spec.actions, "decoder")
+            self.decoder = Dense(model.encoder.code_size + model.spec.actions, "decoder")
 
     def losses(self, batch: Batch) -> dict[str, Loss]:
         if not batch.spec.has_image:
@@ -80,7 +80,7 @@ class FrameCodes(Objective):
 
     def _action_error(self, batch: Stretches, encoded: Encoded) -> tf.Tensor:
         """The next latent may hold the action itself, but the next frame's code cannot."""
-        whole, after = batch.whole, encoded.codes[:, :, batch.spec.frame_stack :]
+        whole, after = batch.whole, encoded.noisy[:, :, batch.spec.frame_stack :]
         given = tf.concat([encoded.latents[:, :, :-1], after], -1)
         guess = self.inverse(tf.reshape(given, [-1, given.shape[-1]]))
         guess = tf.reshape(guess, [-1, *whole.action.shape])

@@ -15,6 +15,7 @@ class Encoded(NamedTuple):
     """Whole stretches, as a `FrameEncoder` reads them."""
 
     codes: tf.Tensor  # [views, stretches, frame stack + steps, code size]
+    noisy: tf.Tensor  # The same, with the noise that the latents were made from.
     latents: tf.Tensor  # [views, stretches, steps + 1, latent size]
 
 
@@ -37,10 +38,10 @@ class Stretches(Batch):
         self.whole, own, left = whole, steps - starts + 1, length - self._start
         partner = starts * whole.partner[:, None] + tf.range(starts)
         rows = Window(
-            pixels=self._cut(whole.pixels, own + model.spec.frame_stack),
-            context=self._cut(whole.context, own + 1),
-            action=self._cut(whole.action, own),
-            reward=self._cut(whole.reward, own),
+            pixels=self.of_rows(whole.pixels, own + model.spec.frame_stack),
+            context=self.of_rows(whole.context, own + 1),
+            action=self.of_rows(whole.action, own),
+            reward=self.of_rows(whole.reward, own),
             length=tf.minimum(left, own),
             terminal=tf.gather(whole.terminal, self._stretch) & (left <= own),
             partner=tf.reshape(partner, [-1]),
@@ -56,19 +57,22 @@ class Stretches(Batch):
         def encode() -> Encoded:
             encoder = self.model.target_encoder if target else self.model.encoder
             stack, states = self.spec.frame_stack, self.whole.context.shape[1]
-            codes = encoder.codes(self._frames())
-            stacks = tf.gather(codes, tf.range(states)[:, None] + tf.range(stack), axis=1)
+            codes = noisy = encoder.codes(self._frames())
+            if encoder.code_noise and self.training and not target:
+                noise = tf.random.stateless_normal(codes.shape, self.seed("code_noise"))
+                noisy += encoder.code_noise * noise
+            stacks = self._stacks(noisy)
             context, count = self._by_view(self.whole.context), codes.shape[0] * states
             latents = encoder.join(
                 tf.reshape(stacks, [count, stack * codes.shape[-1]]),
                 tf.reshape(context, [count, context.shape[-1]]),
             )
             shape = self._views, self.whole.reward.shape[0]
-            both = (
-                tf.reshape(codes, [*shape, *codes.shape[1:]]),
+            parts = (
+                *(tf.reshape(x, [*shape, *codes.shape[1:]]) for x in (codes, noisy)),
                 tf.reshape(latents, [*shape, states, latents.shape[-1]]),
             )
-            return Encoded(*(map(tf.stop_gradient, both) if target else both))
+            return Encoded(*(map(tf.stop_gradient, parts) if target else parts))
 
         return self.once(("encoded", target), encode)
 
@@ -77,6 +81,20 @@ class Stretches(Batch):
         codes = self.encoded().codes
         newest = tf.reshape(codes, [-1, *codes.shape[2:]])[:, self.spec.frame_stack - 1 :]
         return self._at(newest, step, view, 1)[:, 0]
+
+    def all_latents(self, view: int) -> tf.Tensor:
+        """[stretches, steps + 1, latent size], for every state of `whole`."""
+        if isinstance(self.model.encoder, FrameEncoder):
+            return self.encoded().latents[view]
+        count, states = self.whole.context.shape[:2]
+        both = self._stacks(self._frames()), self._by_view(self.whole.context)
+        own = (x[view * count : (view + 1) * count] for x in both)
+        pixels, context = (tf.reshape(x, [count * states, *x.shape[2:]]) for x in own)
+        return tf.reshape(self.model.encode(pixels, context).latent, [count, states, -1])
+
+    def of_rows(self, x: tf.Tensor, count: int) -> tf.Tensor:
+        """[rows, count, ...] from each row's start on, of x [stretches, time, ...]."""
+        return runs(x, self._stretch, self._start, count)
 
     def _embedding(self, step: int, view: int, target: bool) -> Embedding:
         if not isinstance(self.model.encoder, FrameEncoder):
@@ -109,5 +127,7 @@ class Stretches(Batch):
         stretch = view * self.whole.reward.shape[0] + self._stretch
         return runs(x, stretch, self._start + tf.minimum(self.window.length, step), count)
 
-    def _cut(self, x: tf.Tensor, count: int) -> tf.Tensor:
-        return runs(x, self._stretch, self._start, count)
+    def _stacks(self, x: tf.Tensor) -> tf.Tensor:
+        """Each state's stack, [:, states, frame stack, ...], from x [:, frames, ...]."""
+        states, stack = self.whole.context.shape[1], self.spec.frame_stack
+        return tf.gather(x, tf.range(states)[:, None] + tf.range(stack), axis=1)

@@ -8,9 +8,10 @@ import tensorflow as tf
 import latentmdp
 from latentmdp import evaluate
 from latentmdp.errors import UserError
+from latentmdp.networks.bounded import ResidualTransition
 from tests import helpers
 
-NAME = "world_model_walker_small"
+NAME, WAVES = "world_model_walker_small", "world_model_waves_small"
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +24,9 @@ def make_constant(network, outputs):
     network.last.bias.assign(np.reshape(outputs, network.last.bias.shape))
 
 
-def test_what_each_loss_trains(agent):
+@pytest.mark.parametrize("name", [NAME, WAVES])
+def test_what_each_loss_trains(name):
+    agent = helpers.build(name)
     assert helpers.reached(agent, agent.all_losses) == {
         "critic": {"encoder", "transition", "critic"},
         "reward": {"encoder", "transition", "reward"},
@@ -52,6 +55,15 @@ def test_latents_stay_on_the_sphere_however_far_they_are_unrolled(agent):
     np.testing.assert_allclose(np.square([latent, *latents]).mean(-1), 1, atol=1e-3)
 
 
+@pytest.mark.parametrize(("shrinks", "expected"), [(False, [1, 1]), (True, [0.5, 1])])
+def test_a_prediction_may_lie_inside_the_sphere_but_never_outside(shrinks, expected):
+    transition, latent = ResidualTransition((4,), shrinks), tf.constant([[-1.0] * 3, [1.0] * 3])
+    transition(latent, latent)
+    make_constant(transition.net, [0.5] * 3)
+    lengths = np.abs(transition(latent, latent).mean[0, :, 0])
+    np.testing.assert_allclose(lengths, expected, atol=1e-4)
+
+
 def test_the_critics_target_lies_between_the_twins_mean_and_minimum():
     agent = helpers.build(NAME, "WorldModelAgent.pessimism = 0.25", "WorldModelAgent.starts = 1")
     make_constant(agent.critic, [0.0, 7.0])
@@ -63,6 +75,29 @@ def test_the_critics_target_lies_between_the_twins_mean_and_minimum():
     expected = np.where(gap < 1, gap**2 / 2, gap - 0.5) * (np.arange(8) != 4)
     loss = agent.losses(helpers.as_batch(agent, window))["critic"].value
     np.testing.assert_allclose(loss, expected, rtol=1e-5)
+
+
+def test_with_a_trace_each_row_reads_the_rewards_to_the_end_of_its_stretch():
+    agent = helpers.build(NAME, "WorldModelAgent.trace_decay = 1", "WorldModelAgent.starts = 2")
+    make_constant(agent.critic, [0.0, 0.0])
+    make_constant(agent.target_critic, [10.0, 10.0])
+    window = helpers.random_window(agent)
+    window.terminal[:] = False
+    returns = [np.full(4, 10.0)]
+    for reward in window.reward.T[::-1]:
+        returns.insert(0, 0.25 * reward + agent.discount * returns[0])
+    expected = np.concatenate([np.transpose(returns[i : i + 2]).ravel() for i in range(2)]) - 0.5
+    loss = agent.losses(helpers.as_batch(agent, window))["critic"].value
+    np.testing.assert_allclose(loss, [expected] * 2, rtol=1e-5)
+
+
+def test_it_takes_any_encoder():
+    changes = "WorldModelAgent.encoder = @Encoder", "WorldModelAgent.objectives = [@DeepMDP()]"
+    changes += "Encoder.convolutions = [(4, 4, 4)]", "WorldModelAgent.starts = 1"
+    agent = helpers.build(NAME, *changes)
+    batch = helpers.as_batch(agent, helpers.random_window(agent))
+    np.testing.assert_allclose(batch.all_latents(1)[:, 2], batch.latent(2, view=1), atol=1e-5)
+    assert helpers.reached(agent, agent.losses) == {"critic": {"encoder", "transition", "critic"}}
 
 
 @pytest.mark.parametrize("frames", [1, 3])
@@ -90,10 +125,10 @@ def test_what_cannot_work_is_refused(binding, cause):
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    bindings = [*helpers.tiny(NAME), "ControlEnv.episode_frames = 64", "train.num_envs = 1"]
+    bindings = [*helpers.tiny(WAVES), "ControlEnv.episode_frames = 64", "train.num_envs = 1"]
     bindings += ["train.eval_episodes = 1", "ControlEnv.eval_angles = (-20, 20)"]
     bindings += ["train.warmup_frames = 32", "train.num_frames = 64", "MPPI.rounds = 1"]
-    return latentmdp.fit(f"gin_configs/{NAME}.gin", bindings, tmp_path_factory.mktemp("run"))
+    return latentmdp.fit(f"gin_configs/{WAVES}.gin", bindings, tmp_path_factory.mktemp("run"))
 
 
 def test_the_models_errors_are_logged_with_evaluations_alone(run):

@@ -73,6 +73,19 @@ def test_the_views_take_turns_in_training(agent, read):
     np.testing.assert_array_equal(odd.pixels(view=1), even.pixels(view=0))
 
 
+def test_only_the_latents_of_training_are_made_from_noisy_codes(read):
+    agent = helpers.build(AGENT, "FrameEncoder.code_noise = 0.3")
+    window = read([0, 7], agent.needs.steps)
+    held, learning = (agent.batch(window, tf.constant([1, 2]), 0.0, x) for x in (False, True))
+    for clean in (held.encoded(), learning.encoded(target=True)):
+        np.testing.assert_array_equal(clean.noisy, clean.codes)
+    codes, noisy, latents = learning.encoded()
+    assert np.std(noisy - codes) == pytest.approx(0.3, rel=0.1)
+    stack = tf.reshape(noisy[0, :, : agent.spec.frame_stack], [2, -1])
+    joined = agent.model.encoder.join(stack, window.context[:, 0, 0])
+    np.testing.assert_allclose(latents[0, :, 0], joined, atol=1e-5)
+
+
 @pytest.mark.parametrize(("size", "channels"), [(1, 1), (2, 2)])
 def test_each_four_patches_form_a_square(size, channels):
     numbers = np.arange(32, dtype=np.uint8).reshape(1, 4, 8, 1)
