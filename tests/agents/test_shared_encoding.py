@@ -5,6 +5,7 @@ import tensorflow as tf
 from benchmarks import flops
 from benchmarks.plain import separate_losses, total
 from benchmarks.real_batch import WITHOUT_ADDITIONS
+from latentmdp.config import gin_files
 from tests.helpers import as_batch, build, random_window
 
 
@@ -50,3 +51,10 @@ def test_bfloat16_gives_nearly_the_losses_and_gradients_of_float32():
     ):
         assert moment.dtype == tf.float32
         assert np.linalg.norm(moment - expected) < 0.1 * np.linalg.norm(expected)
+
+
+def test_the_comparisons_undo_every_addition():
+    def names(files, bindings):
+        return {(x.name, x.parameter) for x in gin_files.read(files, bindings)}
+
+    assert names([], WITHOUT_ADDITIONS) == names(["gin_configs/include/additions.gin"], [])
