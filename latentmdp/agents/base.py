@@ -1,5 +1,6 @@
 """What an agent must say: how it acts, which losses it adds, and which optimisers follow them."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -11,7 +12,9 @@ from latentmdp.errors import UserError
 from latentmdp.models import WorldModel
 from latentmdp.models.world_model import EncoderFactory
 from latentmdp.networks import modes, parts
+from latentmdp.networks.bounded import FrameEncoder
 from latentmdp.objectives import Batch, Loss, Objective
+from latentmdp.objectives.stretches import Stretches
 from latentmdp.spec import Needs, Spec
 
 ModelFactory = Callable[..., WorldModel]
@@ -53,8 +56,6 @@ class Agent:
         checks_model: Whether its model's errors are measured on each evaluation's episodes.
         has_planner: Whether it writes `prior`, `value` and `plan`.
         gives_errors: Whether it records `ROW_ERRORS` for a batch whose rows have weights.
-        starts: If set, a batch is `Stretches` with this many rows from each window. `needs.steps`
-            must have room for them.
         model: The world model, which its objectives train.
         needs: What the agent and its objectives together need in a window.
         brightness: The standard deviation of a random factor on each sampled stack.
@@ -63,7 +64,6 @@ class Agent:
 
     acts = True
     checks_model = has_planner = gives_errors = False
-    starts: int | None = None
 
     def __init__(
         self,
@@ -122,6 +122,11 @@ class Agent:
     def plan(self, latent: tf.Tensor, seed: tf.Tensor) -> list[tf.Tensor]:
         """The actions [batch, actions] of each planned step, with no earlier plan to start from."""
         raise NotImplementedError
+
+    def batch_type(self) -> Callable[..., Batch]:
+        """What wraps a sampled window. It takes the arguments of `Batch`."""
+        by_frame = isinstance(self.model.encoder, FrameEncoder)
+        return functools.partial(Stretches, 1) if by_frame else Batch
 
     def losses(self, batch: Batch) -> dict[str, Loss]:
         """The agent's own terms, by name. They join those of the objectives."""

@@ -15,7 +15,6 @@ from latentmdp.agents.direct_calls import DirectCalls
 from latentmdp.agents.optimization import Adam, Optimizers, follow
 from latentmdp.errors import UserError
 from latentmdp.networks import kernels, modes, parts
-from latentmdp.networks.bounded import FrameEncoder
 from latentmdp.objectives import Batch
 from latentmdp.objectives.stretches import Stretches
 from latentmdp.spec import Needs, Spec, Window
@@ -127,10 +126,7 @@ class CompiledAgent:
         if agent.reward_scale != 1:
             window = window._replace(reward=agent.reward_scale * window.reward)
         settings = agent.discount, agent.max_shift, agent.max_warp, training, agent.brightness
-        arguments = window, agent.model, agent.heads, key, frames, *settings
-        if agent.starts or isinstance(agent.model.encoder, FrameEncoder):
-            return Stretches(agent.starts or 1, *arguments)
-        return Batch(*arguments)
+        return agent.batch_type()(window, agent.model, agent.heads, key, frames, *settings)
 
     def _gathered(self, pixels: tf.Tensor) -> tf.Tensor:
         if pixels.dtype == tf.uint8:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import gin
 import keras
@@ -105,7 +105,7 @@ class WorldModelAgent(Agent):
                 "WorldModelAgent needs a transition model and a reward model. Bind "
                 "WorldModel.transition and WorldModel.reward, and train them with @DeepMDP()."
             )
-        self.starts = starts
+        self._starts = starts
         self.needs = dataclasses.replace(self.needs, steps=self.needs.steps + starts - 1)
         self.planner = planner or MPPI()
         self.actor = ScaledMLP(hidden, 2 * spec.actions, start=0.1)
@@ -147,6 +147,9 @@ class WorldModelAgent(Agent):
         shape = [self.planner.horizon, tf.shape(latent)[0], self.spec.actions]
         plan = self._plan(latent, tf.zeros(shape), tf.random.split(seed, 3)[0])
         return tf.unstack(plan.mean, self.planner.horizon)
+
+    def batch_type(self) -> Callable[..., Stretches]:
+        return functools.partial(Stretches, self._starts)
 
     def losses(self, batch: Batch) -> dict[str, Loss]:
         assert isinstance(batch, Stretches)
