@@ -64,8 +64,9 @@ def _record(result: Result, summary: dict[str, Any]) -> Record:
     record |= {key: round(x, 1) for key, x in summary.items() if key.startswith("eval/")}
     if len(evaluations := series(result.lines, "eval/return")[1]) > 1:
         record["evaluations"] = [round(x, 1) for x in evaluations]
-    last = result.lines[-1]  # An agent that checks its model does so with each evaluation.
-    record |= {key: round(x, 3) for key, x in last.items() if key.startswith("model/")}
+    for line in result.lines:
+        if "eval/return" in line:  # An agent that checks its model does so with each evaluation.
+            record |= {key: round(x, 3) for key, x in line.items() if key.startswith("model/")}
     for key in ("latent/denoising_factor", "latent/spread"):
         if values := series(result.lines, key)[1]:  # Each is from one batch, so take three.
             record[key] = round(float(np.mean(values[-3:])), 4)

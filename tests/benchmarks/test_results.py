@@ -42,14 +42,19 @@ def test_a_record_holds_what_the_run_logged(tmp_path):
     assert_allclose(record["train/return"], list(returns.values()), atol=0.05)
 
 
-def test_a_record_holds_every_evaluation(tmp_path, monkeypatch):
+def test_a_record_holds_every_evaluation_and_the_last_ones_model_errors(tmp_path, monkeypatch):
     shutil.copytree(STORED / "sac", tmp_path / "runs/sac")
     [result] = records.collect(tmp_path / "runs")
-    result.lines += [{"frames": 8, "eval/return": 31.26}, {"frames": 16, "eval/return": 700.0}]
+    result.lines += [
+        {"frames": 8, "eval/return": 31.26, "model/error_at_5": 0.9},
+        {"frames": 16, "eval/return": 700.0, "model/error_at_5": 0.1234},
+        {"frames": 16, "model/error_at_5": 0.05},  # From a batch of training.
+    ]
     monkeypatch.setattr(records, "collect", lambda root: [result])
     records.write(tmp_path / "runs", tmp_path / "records")
     [[record]] = records.read(tmp_path / "records").values()
     assert record["evaluations"] == [31.3, 700]
+    assert record["model/error_at_5"] == 0.123
 
 
 def test_the_page_is_what_the_records_give():
