@@ -11,15 +11,12 @@ from latentmdp.errors import UserError
 from latentmdp.networks.bounded import ResidualTransition
 from tests import helpers
 
-NAME = "world_model_walker_small"
-SQUARES = (
-    "world_model_squares_small"  # Its three steps and one-step targets are easy to work by hand.
-)
+NAME, WAVES = "world_model_walker_small", "world_model_waves_small"
 
 
 @pytest.fixture(scope="module")
 def agent():
-    return helpers.build(SQUARES)
+    return helpers.build(NAME, "WorldModelAgent.pessimism = 0.25")
 
 
 def make_constant(network, outputs):
@@ -27,7 +24,7 @@ def make_constant(network, outputs):
     network.last.bias.assign(np.reshape(outputs, network.last.bias.shape))
 
 
-@pytest.mark.parametrize("name", [NAME, SQUARES])
+@pytest.mark.parametrize("name", [NAME, WAVES])
 def test_what_each_loss_trains(name):
     agent = helpers.build(name)
     assert helpers.reached(agent, agent.all_losses) == {
@@ -68,7 +65,7 @@ def test_a_prediction_may_lie_inside_the_sphere_but_never_outside(shrinks, expec
 
 
 def test_the_critics_target_lies_between_the_twins_mean_and_minimum():
-    agent = helpers.build(SQUARES, "WorldModelAgent.pessimism = 0.25", "WorldModelAgent.starts = 1")
+    agent = helpers.build(NAME, "WorldModelAgent.pessimism = 0.25", "WorldModelAgent.starts = 1")
     make_constant(agent.critic, [0.0, 7.0])
     make_constant(agent.target_critic, [10.0, 2.0])
     window = helpers.random_window(agent)
@@ -118,7 +115,7 @@ def test_it_learns_from_true_states_whatever_the_frame_stack(frames):
     [
         ("WorldModel.reward = None", "needs a transition model and a reward model"),
         ("WorldModelAgent.encoder = @Encoder", "FrameCodes needs @FrameEncoder"),
-        ("ControlEnv.image_size = 18", "multiples of 4, not 18×18"),
+        ("ControlEnv.image_size = 20", "multiples of 8, not 20×20"),
     ],
 )
 def test_what_cannot_work_is_refused(binding, cause):
@@ -128,10 +125,10 @@ def test_what_cannot_work_is_refused(binding, cause):
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    bindings = [*helpers.tiny(NAME), "ControlEnv.episode_frames = 64", "train.num_envs = 1"]
+    bindings = [*helpers.tiny(WAVES), "ControlEnv.episode_frames = 64", "train.num_envs = 1"]
     bindings += ["train.eval_episodes = 1", "ControlEnv.eval_angles = (-20, 20)"]
     bindings += ["train.warmup_frames = 32", "train.num_frames = 64", "MPPI.rounds = 1"]
-    return latentmdp.fit(f"gin_configs/{NAME}.gin", bindings, tmp_path_factory.mktemp("run"))
+    return latentmdp.fit(f"gin_configs/{WAVES}.gin", bindings, tmp_path_factory.mktemp("run"))
 
 
 def test_the_models_errors_are_logged_with_evaluations_alone(run):

@@ -210,7 +210,6 @@ def test_the_world_model_agents_two_configs_differ_only_in_sizes():
         for name in ("", "_small")
     )
     assert large.keys() == small.keys()
-    sizes = "size", "hidden", "filters", "samples", "elites", "count"
-    sizes += ("max_shift",)  # A shift is in pixels.
+    sizes = "size", "hidden", "filters", "samples", "elites", "max_shift"  # A shift is in pixels.
     differing = {key for key in large if large[key] != small[key] and not key.endswith(sizes)}
     assert differing == {"train.threads", "train.replay_on_device"}

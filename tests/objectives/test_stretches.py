@@ -11,7 +11,7 @@ from latentmdp.objectives import Batch
 from latentmdp.spec import Needs
 from tests import helpers
 
-AGENT = "world_model_squares_small"
+AGENT = "world_model_walker_small"
 # Two episodes of five steps. The first ends in a terminal state, and the second at a time limit.
 STEPS = [0, 1, 2, 3, 4, 5] * 2 + [0] * 6
 
