@@ -69,6 +69,14 @@ def measure(run: Record) -> float:
     return float(np.mean(run.get("evaluations", run["eval/return"])))
 
 
+def others(root: Path = ROOT) -> list[Claim]:
+    """RCB against each arm of its study that is in none of the papers' claims."""
+    rcb = CLAIMS[0].comparisons[0][0]
+    taken = {arm for claim in CLAIMS for comparison in claim.comparisons for arm in comparison}
+    arms = _arms(rcb.study, *records.study_of(root / rcb.study).configs)
+    return [Claim(f"RCB beats the arm {x.method!r}.", [(rcb, x)]) for x in arms if x not in taken]
+
+
 def row(claim: Claim, root: Path = ROOT) -> str:
     """The claim's line of the table. It has no verdict until every planned run has a record."""
     study = records.study_of(root / claim.comparisons[0][0].study)
@@ -103,5 +111,6 @@ def row(claim: Claim, root: Path = ROOT) -> str:
 
 
 if __name__ == "__main__":
-    print(f"| Claim | Ratio ({LEVEL:.1%} interval) | Verdict |\n|---|---|---|")
-    print("\n".join(map(row, CLAIMS)))
+    for heading, asked in (("Claim", CLAIMS), ("Not claimed by the papers", others())):
+        print(f"| {heading} | Ratio ({LEVEL:.1%} interval) | Verdict |\n|---|---|---|")
+        print("\n".join(map(row, asked)), end="\n\n")

@@ -76,3 +76,9 @@ def test_a_claim_is_in_the_plan_and_its_arms_have_the_same_runs(claim):
     }
     assert all(arm.method in (x.bindings or x.configs) for arm, x in studies.items())
     assert len({(tuple(x.tasks), tuple(x.seeds)) for x in studies.values()}) == 1
+
+
+def test_the_arms_outside_the_claims_are_each_compared_with_rcb():
+    pairs = [[arm.method for arm in pair] for x in claims.others() for pair in x.comparisons]
+    assert pairs[:2] == [["RCB", "None"], ["RCB", "View contrast"]]
+    assert pairs[2:] in ([["RCB", later]] for later in ("MICo", "SimSR", "Self-prediction"))
