@@ -69,11 +69,11 @@ def measure(run: Record) -> float:
     return float(np.mean(run.get("evaluations", run["eval/return"])))
 
 
-def others(root: Path = ROOT) -> list[Claim]:
+def others() -> list[Claim]:
     """RCB against each arm of its study that is in none of the papers' claims."""
     rcb = CLAIMS[0].comparisons[0][0]
     taken = {arm for claim in CLAIMS for comparison in claim.comparisons for arm in comparison}
-    arms = _arms(rcb.study, *records.study_of(root / rcb.study).configs)
+    arms = _arms(rcb.study, *records.study_of(ROOT / rcb.study).configs)
     return [Claim(f"RCB beats the arm {x.method!r}.", [(rcb, x)]) for x in arms if x not in taken]
 
 
