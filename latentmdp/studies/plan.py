@@ -1,13 +1,11 @@
 """Expands a study file into runs, and checks every one of them before any starts."""
 
-import collections
 import contextlib
 import hashlib
 import itertools
 import logging
-import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,14 +14,14 @@ from tqdm import tqdm
 from latentmdp import config
 from latentmdp.config import gin_files, reading
 from latentmdp.config.statements import Binding, Statement, located
-from latentmdp.errors import DamagedError, UserError
+from latentmdp.errors import DamagedError
 from latentmdp.hardware import gpus
+from latentmdp.studies import axes
 from latentmdp.studies.cells import Cell, Method
 from latentmdp.studies.jobs import Job
-from latentmdp.studies.settings import Local, Slurm, Study
+from latentmdp.studies.settings import Local, Slurm
 from latentmdp.training import lifecycle
 
-MAX_RUNS = 10_000  # The largest of the papers' studies has 360.
 _OWN = ("Study", "Local", "Slurm")
 
 log = logging.getLogger(__name__)
@@ -51,11 +49,11 @@ def make(files: Sequence[str | Path], parameters: Sequence[str], root: Path) -> 
     shared = [s for s in statements if _bound_name(s) not in _OWN]
     own = config.resolve([s for s in statements if _bound_name(s) in (*_OWN, None)], "Study")
     study, local, slurm = map(config.Maker(own).make, _OWN)
-    _check_axes(study)
+    axes.check(study)
 
     beside = own.bindings["Study.configs"].file
     methods, users = {}, list(statements)
-    for method, (file, extra) in _methods(study).items():
+    for method, (file, extra) in axes.methods(study).items():
         with located(method):
             base = gin_files.read([gin_files.find(file, beside)])
             alternative = gin_files.read([], extra)
@@ -68,7 +66,9 @@ def make(files: Sequence[str | Path], parameters: Sequence[str], root: Path) -> 
             cells[method, task] = methods[method].check(task)
     reading.refuse_idle_macros(shared, users, cells[pairs[0]].config)
     _check_effects(list(cells.values()))
-    _check_distinct("Study.tasks", (f"{x.task} for {method}" for (method, _), x in cells.items()))
+    axes.check_distinct(
+        "Study.tasks", (f"{x.task} for {method}" for (method, _), x in cells.items())
+    )
 
     runs, cuda_bytes = [], 0 if study.memory_gb else gpus.HOST_BYTES
     for seed in study.seeds:
@@ -95,42 +95,6 @@ def _bound_name(statement: Statement) -> str | None:
     return statement.name if isinstance(statement, Binding) and statement.parameter else None
 
 
-def _check_axes(study: Study) -> None:
-    for name in ("configs", "seeds"):
-        if not getattr(study, name):
-            raise UserError(f"Study.{name} is empty.")
-    sizes = [len(axis) or 1 for axis in (study.configs, study.bindings, study.tasks, study.seeds)]
-    if (count := math.prod(sizes)) > MAX_RUNS:
-        raise UserError(
-            f"This study has {count:,} runs (configs × bindings × tasks × seeds = "
-            f"{' × '.join(map(str, sizes))}), and the limit is {MAX_RUNS:,}. Split it."
-        )
-    _check_distinct("Study.seeds", study.seeds)
-    _check_distinct("Study.tasks", study.tasks)
-    if study.task_binding and not study.tasks:
-        log.warning("Study.task_binding has no effect, since Study.tasks is empty.")
-
-
-def _methods(study: Study) -> dict[str, tuple[str, Sequence[str]]]:
-    """Each config with each alternative of the bindings, by name."""
-    configs, bindings = study.configs, study.bindings
-    if not isinstance(configs, dict):
-        _check_distinct("Study.configs", (Path(file).stem for file in configs))
-        configs = {Path(file).stem: file for file in configs}
-    if not isinstance(bindings, dict):
-        _check_distinct("Study.bindings", bindings)
-        bindings = {binding: [binding] for binding in bindings}
-    if not bindings:
-        return {name: (file, ()) for name, file in configs.items()}
-    methods = [
-        (f"{name}, {label}" if len(configs) > 1 else label, (file, extra))
-        for name, file in configs.items()
-        for label, extra in bindings.items()
-    ]
-    _check_distinct("The study", (f"the method {name!r}" for name, _ in methods))
-    return dict(methods)
-
-
 def _check_effects(cells: Sequence[Cell]) -> None:
     """One of the study's own bindings may be meant for only some of its runs, but not for none."""
     config.refuse_unused(b for b in cells[0].mistakes if all(b in x.mistakes for x in cells))
@@ -138,12 +102,6 @@ def _check_effects(cells: Sequence[Cell]) -> None:
     fates = {line: fate for cell in cells for line, fate in cell.fates.items()}
     for line in (line for line in fates if line not in effective):
         log.warning("%s %s.", line, fates[line])
-
-
-def _check_distinct(name: str, items: Iterable[object]) -> None:
-    for item, count in collections.Counter(items).items():
-        if count > 1:
-            raise UserError(f"{name} has {item} twice.")
 
 
 def _folder_name(text: str) -> str:
