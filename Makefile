@@ -7,7 +7,7 @@ TRAIN := $(BIN)/python -m latentmdp.train
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --editable .
 LOCK := $(BIN)/uv pip compile pyproject.toml --python-version=3.11 --no-header --no-annotate --quiet
 
-.PHONY: install demo donut test test-core test-tf-agents bench results lint lock
+.PHONY: install demo donut test test-core test-tf-agents bench results records lint lock
 
 install: .venv/installed $(if $(filter 1,$(CUDA)),.venv/cuda-installed)
 	@tools/system-packages egl
@@ -58,11 +58,15 @@ bench: install .venv/tf-agents/installed .venv/dopamine/installed
 	$(BIN)/python -m benchmarks.speed
 
 results: install
-	set -e; for study in $(basename $(filter-out %/shared.gin,$(wildcard */small/*.gin))); do \
+	$(BIN)/python -m benchmarks.results.page
+
+# This takes days on a laptop. The search comes first, since it leaves the offline study's dataset.
+STUDIES := $(wildcard control/claims/search/*.gin control/claims/*.gin atari/claims.gin */small/*.gin)
+records: install
+	set -e; for study in $(basename $(filter-out %/shared.gin,$(STUDIES))); do \
 		$(BIN)/python -m latentmdp.sweep --gin_file=$$study.gin --root_dir=runs/$$study; \
 		$(BIN)/python -m benchmarks.results.records runs/$$study $$study; \
 	done
-	$(BIN)/python -m benchmarks.results.page
 
 lint: install
 	$(BIN)/ruff check .

@@ -4,15 +4,11 @@ python -m benchmarks.results.claims
 """
 
 import itertools
-import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
-from benchmarks.results import records, verdicts
-from benchmarks.results.records import Record
+from benchmarks.results import records, standings, verdicts
 
 ROOT = Path(__file__).parents[2]
 MARGIN = 0.15
@@ -30,6 +26,10 @@ class Claim(NamedTuple):
 
     text: str
     comparisons: Sequence[tuple[Arm, Arm]]
+
+    @property
+    def arms(self) -> list[Arm]:
+        return [arm for comparison in self.comparisons for arm in comparison]
 
 
 def _arms(study: str, *methods: str) -> list[Arm]:
@@ -51,66 +51,46 @@ def _claims() -> list[Claim]:
         Claim("RCB beats them at unseen angles.", [(unseen_rcb, x) for x in unseen_baselines]),
         Claim("The cross term matters more than the base term.", [(no_base, no_cross)]),
         Claim("Dropping the ICC term costs a little.", [(rcb, no_icc)]),
-        Claim("Dropping both inter-context terms costs much.", [(rcb, neither), (no_icc, neither)]),
+        Claim("Dropping both inter-context terms costs more.", [(rcb, neither), (no_icc, neither)]),
         Claim("DeepMDP's losses help C51.", [(deepmdp, c51)]),
-        Claim(
-            "The transition loss gives that gain, and the reward loss does not.",
-            [(transition, reward)],
-        ),
+        Claim("The transition loss helps more than the reward loss.", [(transition, reward)]),
     ]
 
 
 CLAIMS = _claims()
-LEVEL = 1 - 0.05 / len(CLAIMS)
+# An interval can make a verdict wrong only by missing on one side, so this keeps the chance of any
+# wrong verdict within 5%.
+LEVEL = 1 - 2 * 0.05 / sum(len(claim.comparisons) for claim in CLAIMS)
 
 
-def measure(run: Record) -> float:
-    """The mean of a control run's evaluations, or the only one of an Atari run."""
-    return float(np.mean(run.get("evaluations", run["eval/return"])))
-
-
-def others() -> list[Claim]:
-    """RCB against each arm of its study that is in none of the papers' claims."""
-    rcb = CLAIMS[0].comparisons[0][0]
-    taken = {arm for claim in CLAIMS for comparison in claim.comparisons for arm in comparison}
-    arms = _arms(rcb.study, *records.study_of(ROOT / rcb.study).configs)
-    return [Claim(f"RCB beats the arm {x.method!r}.", [(rcb, x)]) for x in arms if x not in taken]
-
-
-def row(claim: Claim, root: Path = ROOT) -> str:
-    """The claim's line of the table. It has no verdict until every planned run has a record."""
-    study = records.study_of(root / claim.comparisons[0][0].study)
-    planned = list(itertools.product(study.tasks, study.seeds))
-    measures = {
-        arm: {
-            (run["task"], run["seed"]): measure(run)
-            for run in records.read(root / arm.study).get(arm.method, ())
-        }
-        for comparison in claim.comparisons
-        for arm in comparison
-    }
-    needed = [key in runs for runs in measures.values() for key in planned]
-    if not all(needed):
-        return f"| {claim.text} | | {sum(needed)} of {len(needed)} runs are recorded |"
-    logs = [
-        [math.log(measures[first][key] / measures[second][key]) for key in planned]
-        for first, second in claim.comparisons
-    ]
+def row(claim: Claim, root: Path = ROOT) -> list[str]:
+    """The claim's text, ratios and verdict. It has none until its studies are finished."""
+    studies = {arm.study: records.finished(root / arm.study) for arm in claim.arms}
+    if not all(studies.values()):
+        return [claim.text, "", "Its runs are not all recorded."]
+    arms = {Arm(name, x): runs for name, study in studies.items() for x, runs in study.items()}
+    logs = standings.log_measures(arms.values())
+    pairs = [[list(arms).index(arm) for arm in pair] for pair in claim.comparisons]
     ratios = "<br>".join(
-        f"{first.method} / {second.method}: {verdicts.ratio(x, LEVEL):.2f}"
-        for (first, second), x in zip(claim.comparisons, logs, strict=True)
+        f"{first.method} / {second.method}: {verdicts.ratio(logs, i, j, LEVEL):.2f}"
+        for (first, second), (i, j) in zip(claim.comparisons, pairs, strict=True)
     )
 
     def verdict_with(seeds: int) -> str:
-        pairs = seeds * len(study.tasks)
-        return verdicts.ratio_verdict([verdicts.ratio(x, LEVEL, pairs) for x in logs], MARGIN)
+        intervals = [verdicts.ratio(logs, i, j, LEVEL, seeds) for i, j in pairs]
+        return verdicts.ratio_verdict(intervals, MARGIN)
 
-    enough = next(n for n in itertools.count(len(study.seeds)) if verdict_with(n) != "undecided")
-    more = f"; about {enough} seeds would settle it" if enough > len(study.seeds) else ""
-    return f"| {claim.text} | {ratios} | **{verdict_with(len(study.seeds))}**{more} |"
+    seeds = logs.shape[1]
+    enough = next(n for n in itertools.count(seeds) if verdict_with(n) != "undecided")
+    more = f"; about {enough} seeds would settle it" if enough > seeds else ""
+    return [claim.text, ratios, f"**{verdict_with(seeds)}**{more}"]
 
 
 if __name__ == "__main__":
-    for heading, asked in (("Claim", CLAIMS), ("Not claimed by the papers", others())):
-        print(f"| {heading} | Ratio ({LEVEL:.1%} interval) | Verdict |\n|---|---|---|")
-        print("\n".join(map(row, asked)), end="\n\n")
+    heading = ["Claim", f"Ratio ({LEVEL:.0%} interval)", "Verdict"]
+    print(standings.table([heading, *map(row, CLAIMS)]))
+    for name, baseline in (("control/claims/objectives", "None"), ("atari/claims", "C51")):
+        if methods := records.finished(ROOT / name):
+            print("", standings.returns(methods, baseline), sep="\n")
+    if methods := records.finished(ROOT / "control/claims/offline"):
+        print("", standings.offline(methods), sep="\n")

@@ -1,4 +1,4 @@
-"""Writes docs/results.md and its figure, from the records in control/small and atari/small.
+"""Writes docs/results.md and its figure, from the records beside the studies' files.
 
 python -m benchmarks.results.page
 """
@@ -11,7 +11,7 @@ import jinja2
 import numpy as np
 from matplotlib.figure import Figure
 
-from benchmarks.results import records, verdicts
+from benchmarks.results import records, search, verdicts
 from benchmarks.results.records import Record
 from latentmdp.reports import plots
 
@@ -45,9 +45,10 @@ def text(studies: Studies) -> str:
     with (ROOT / "atari/atari100k.csv").open(encoding="utf-8") as file:
         games = {x["task"]: x for x in csv.DictReader(file)}
     template = environment.get_template("page.md.jinja")
-    return template.render(
-        studies, studies=studies, files=study_files(), published=published, games=games
-    )
+    searches = search.load(ROOT / "control/claims/search")
+    given = {"published": published, "games": games, "searches": searches}
+    given |= {"deviations": search.deviations(searches)}
+    return template.render(studies, studies=studies, files=study_files(), **given)
 
 
 def figure(studies: Studies) -> Figure:

@@ -19,6 +19,7 @@ from latentmdp.errors import UserError
 from latentmdp.pictures.curves import series
 from latentmdp.reports.results import Result, collect
 from latentmdp.storage.folder import RunFolder
+from latentmdp.studies import axes
 from latentmdp.studies.settings import Study
 
 FORMAT = 1
@@ -48,11 +49,42 @@ def read(folder: Path) -> dict[str, list[Record]]:
     return methods
 
 
+def finished(folder: Path) -> dict[str, list[Record]]:
+    """As `read`, with the methods in the study's order and their runs by task and seed.
+
+    It is empty until every run has a record, so that no study is judged at a lucky moment.
+    """
+    study, found = study_of(folder), read(folder)
+    methods = {
+        name: sorted(
+            (x for x in found.get(name, ()) if _is_planned(x, study)),
+            key=lambda x: (x["task"], x["seed"]),
+        )
+        for name in axes.methods(study)
+    }
+    return methods if sum(map(len, methods.values())) == axes.count(study) else {}
+
+
+def measure(run: Record) -> float:
+    """What arms are compared by: the mean of a run's evaluations.
+
+    A run without any has the mean of its training returns over its second half.
+    """
+    if "eval/return" in run:
+        return float(np.mean(run.get("evaluations", run["eval/return"])))
+    frames, returns = np.array(run["frames"]), np.array(run["train/return"])
+    return float(returns[frames > frames[-1] / 2].mean())
+
+
 def study_of(folder: Path) -> Study:
     """The study whose records go in `folder`, from the file beside it. It needs no TensorFlow."""
     statements = gin_files.read([folder.with_suffix(".gin")], [])
     own = [x for x in statements if isinstance(x, Binding) and x.name == "Study"]
     return config.Maker(config.resolve(own, "Study")).make("Study")
+
+
+def _is_planned(run: Record, study: Study) -> bool:
+    return run["seed"] in study.seeds and (not study.tasks or run["task"] in study.tasks)
 
 
 def _record(result: Result, summary: dict[str, Any]) -> Record:
@@ -67,7 +99,8 @@ def _record(result: Result, summary: dict[str, Any]) -> Record:
     for line in result.lines:
         if "eval/return" in line:  # An agent that checks its model does so with each evaluation.
             record |= {key: round(x, 3) for key, x in line.items() if key.startswith("model/")}
-    for key in ("latent/denoising_factor", "latent/spread"):
+    probes = (f"{kind}/{x}_r2" for kind in ("probe", "untrained") for x in ("pose", "reward"))
+    for key in ("latent/denoising_factor", "latent/spread", *probes):
         if values := series(result.lines, key)[1]:  # Each is from one batch, so take three.
             record[key] = round(float(np.mean(values[-3:])), 4)
     return record

@@ -1,51 +1,61 @@
-"""Makes the choices that control/claims/README.md leaves to the search, from the search's records.
+"""Chooses each objective's weight from the records in control/claims/search."""
 
-python -m benchmarks.results.search
-"""
-
-import itertools
+import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 from scipy import stats
 
-from benchmarks.results import claims, records
-
-_LATER = "MICo", "SimSR", "Self-prediction"
-_NEEDED = {"walker_stand": 600, "walker_walk": 180}  # Four times a random policy's return.
+from benchmarks.results import records, verdicts
+from benchmarks.results.records import Record
 
 
 class Tried(NamedTuple):
-    """One objective at one weight."""
+    """One objective at one weight, with a run on each task."""
 
-    measure: float  # The geometric mean over its runs, so that the tasks count alike.
-    binding: str
-    long_enough: bool  # Whether each run ended at the return that its task needs.
+    weight: str
+    runs: list[Record]
 
-
-def report(folder: Path) -> str:
-    """It chooses nothing until every planned run has a record."""
-    study, methods = records.study_of(folder), records.read(folder)
-    planned = len(study.configs) * len(study.bindings) * len(study.tasks) * len(study.seeds)
-    if (recorded := sum(map(len, methods.values()))) < planned:
-        return f"{recorded} of {planned} runs are recorded."
-    tried: dict[str, list[Tried]] = {name: [] for name in study.configs}
-    for name, binding in itertools.product(study.configs, study.bindings):
-        runs = methods[f"{name}, {binding}"]
-        ends_high = all(run["eval/return"] >= _NEEDED[run["task"]] for run in runs)
-        tried[name].append(Tried(stats.gmean([*map(claims.measure, runs)]), binding, ends_high))
-    best = {name: max(row) for name, row in tried.items()}
-    lines = [
-        f"| Objective | {' | '.join(study.bindings)} |",
-        "|---" * (len(study.bindings) + 1) + "|",
-    ]
-    for name, row in tried.items():
-        cells = (f"**{x.measure:.0f}**" if x is best[name] else f"{x.measure:.0f}" for x in row)
-        lines.append(f"| {name} | {' | '.join(cells)} |")
-    length = "are long enough" if max(best.values()).long_enough else "must be longer"
-    later = max(_LATER, key=best.__getitem__)
-    return "\n".join([*lines, "", f"The best later method is {later}. The runs {length}."])
+    @property
+    def measure(self) -> float:
+        """The geometric mean over the runs, so that the tasks count alike."""
+        return float(stats.gmean([*map(records.measure, self.runs)]))
 
 
-if __name__ == "__main__":
-    print(report(claims.ROOT / "control/claims/search"))
+class Search(NamedTuple):
+    """The weights that one objective was given. Without any, `tried` has one entry."""
+
+    name: str
+    file: Path
+    tried: list[Tried]
+
+    @property
+    def best(self) -> Tried:
+        return max(self.tried, key=lambda x: x.measure)
+
+
+def load(folder: Path) -> list[Search]:
+    """A search for each study in `folder` whose runs are all recorded, the best first."""
+    searches = []
+    for file in sorted(folder.glob("*.gin")):
+        if methods := records.finished(file.with_suffix("")):
+            [name] = records.study_of(file.with_suffix("")).configs
+            tried = [Tried(x.partition(" = ")[2], runs) for x, runs in methods.items()]
+            searches.append(Search(name, file, tried))
+    return sorted(searches, key=lambda search: -search.best.measure)
+
+
+def deviations(searches: Sequence[Search]) -> tuple[float, float]:
+    """A low and a high estimate of how much the logarithm of two arms' ratio varies with the seed.
+
+    The low one takes whatever a weight does on all tasks alike for its true effect. The high one
+    takes every difference between an objective's weights for chance.
+    """
+    low, high = [], []
+    for search in (search for search in searches if len(search.tried) > 1):
+        logs = np.log([[*map(records.measure, x.runs)] for x in search.tried])
+        low.append(verdicts.residual_variance(logs) / logs.shape[1])
+        high.append(logs.mean(1).var(ddof=1))
+    return math.sqrt(2 * np.mean(low)), math.sqrt(2 * np.mean(high))

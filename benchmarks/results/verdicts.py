@@ -18,8 +18,8 @@ class Interval(NamedTuple):
         return f"{self.value:{spec}} ({self.low:{spec}} to {self.high:{spec}})".replace("-", "−")
 
 
-def mean(values: Sequence[float]) -> Interval:
-    return Interval(np.mean(values), *stats.ttest_1samp(values, 0).confidence_interval())
+def mean(values: Sequence[float], level: float = 0.95) -> Interval:
+    return Interval(np.mean(values), *stats.ttest_1samp(values, 0).confidence_interval(level))
 
 
 def lead(ours: Sequence[float], theirs: Sequence[float]) -> Interval:
@@ -36,14 +36,30 @@ def verdict(intervals: Iterable[Interval], bar: float = 0.0) -> str:
     return "held" if min(lows) > bar else "undecided"
 
 
-def ratio(log_ratios: Sequence[float], level: float, pairs: int | None = None) -> Interval:
-    """The geometric mean of paired ratios, from their logarithms.
+def ratio(
+    logs: np.ndarray, first: int, second: int, level: float, seeds: int | None = None
+) -> Interval:
+    """The ratio of two arms' geometric means, in a design whose blocks are the seeds.
 
-    With `pairs`, the interval that so many pairs of the same mean and deviation would give.
+    Args:
+        logs: [arms, seeds], the logarithms of the measures. Every arm helps to estimate the noise,
+            which is what is left once the effects of arms and of seeds are taken out.
+        first: The row of the arm above the line.
+        second: That of the arm below it.
+        level: Of the interval.
+        seeds: Gives the interval of so many seeds, if they had the same means and noise.
     """
-    pairs, middle = pairs or len(log_ratios), np.mean(log_ratios)
-    half = stats.t.ppf((1 + level) / 2, pairs - 1) * np.std(log_ratios, ddof=1) / pairs**0.5
+    arms, run = logs.shape
+    seeds, middle = seeds or run, np.mean(logs[first] - logs[second])
+    t = stats.t.ppf((1 + level) / 2, (arms - 1) * (seeds - 1))
+    half = t * np.sqrt(2 * residual_variance(logs) / seeds)
     return Interval(*np.exp([middle, middle - half, middle + half]))
+
+
+def residual_variance(table: np.ndarray) -> float:
+    """The variance of a cell about the sum of its row's effect and its column's."""
+    left = table - table.mean(0) - table.mean(1, keepdims=True) + table.mean()
+    return float(np.square(left).sum() / ((table.shape[0] - 1) * (table.shape[1] - 1)))
 
 
 def ratio_verdict(intervals: Sequence[Interval], margin: float) -> str:

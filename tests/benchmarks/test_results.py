@@ -1,12 +1,12 @@
 import json
 import shutil
-from itertools import product
 
 import pytest
 from numpy.testing import assert_allclose
 
 from benchmarks.results import page, records, verdicts
 from benchmarks.results.verdicts import Interval
+from tests.benchmarks import recorded
 from tests.helpers import ROOT, STORED
 
 
@@ -61,11 +61,20 @@ def test_the_page_is_what_the_records_give():
     assert page.text(page.load()) == (ROOT / "docs/results.md").read_text("utf-8")
 
 
-@pytest.mark.parametrize("name", page.load())
-def test_every_run_of_a_study_is_reported(name):
-    [file] = ROOT.glob(f"*/small/{name}.gin")
-    study = records.study_of(file.with_suffix(""))
-    for runs in page.load()[name].values():
-        tasks = study.tasks or [runs[0]["task"]]
-        assert sorted((x["task"], x["seed"]) for x in runs) == sorted(product(tasks, study.seeds))
-    assert page.load()[name].keys() == (study.bindings or study.configs).keys()
+@pytest.mark.parametrize("file", page.study_files().values(), ids=str)
+def test_every_run_of_a_study_is_reported(file):
+    folder = ROOT / file.with_suffix("")
+    assert records.finished(folder) == records.read(folder)
+
+
+def test_a_study_is_finished_only_by_the_runs_that_it_planned(tmp_path):
+    scores = {("B", "x", 10): 1, ("B", "x", 2): 2, ("A", "x", 2): 3, ("A", "x", 100): 4}
+    axes = {"configs": {"B": "b.gin", "A": "a.gin"}, "tasks": ["x"], "seeds": [2, 10]}
+    assert not records.finished(recorded.study(tmp_path / "short", scores, **axes))
+    whole = recorded.study(tmp_path / "whole", scores | {("A", "x", 10): 5}, **axes)
+    found = [(name, [*map(records.measure, x)]) for name, x in records.finished(whole).items()]
+    assert found == [("B", [2, 1]), ("A", [3, 5])]
+
+
+def test_a_run_without_evaluations_is_measured_over_its_second_half():
+    assert records.measure({"frames": [10, 20, 30, 40], "train/return": [1, 2, 4, 8]}) == 6

@@ -1,0 +1,40 @@
+import math
+
+from benchmarks.results import standings
+
+
+def runs(*logs):
+    """Each seed scores 600 and 20 on two tasks, times e to the power of its own logarithm."""
+    return [
+        {"task": task, "seed": seed, "eval/return": score * math.exp(log)}
+        for task, score in (("easy_task", 600), ("hard_task", 20))
+        for seed, log in enumerate(logs)
+    ]
+
+
+def test_each_arm_is_set_against_the_baseline_and_the_best():
+    # Three pairs of arms give a level of 98.3%, where t is 3.287 with six degrees of freedom. The
+    # residuals' squares sum to 0.04 · 2/3, so a difference has a standard error of 0.0471, and the
+    # half-width is 0.155.
+    methods = {
+        "None": runs(0, 0, 0, 0),
+        "Worse": runs(-0.5, -0.5, -0.5, -0.5),
+        "Better": runs(0.6, 0.4, 0.6, 0.4),
+    }
+    assert standings.returns(methods, "None").splitlines() == [
+        "| Arm | Easy task | Hard task | Over “None” (98.3% interval) "
+        "| Over “Better” (98.3% interval) |",
+        "|---|---|---|---|---|",
+        "| Better | 994 | 33 | 1.65 (1.41 to 1.93) |  |",
+        "| None | 600 | 20 |  | 0.61 (0.52 to 0.71) |",
+        "| Worse | 364 | 12 | 0.61 (0.52 to 0.71) | 0.37 (0.32 to 0.43) |",
+    ]
+
+
+def test_the_offline_intervals_are_corrected_for_every_cell():
+    # One objective has three cells, so t is 4.857 at 98.3%. The standard error is 0.0577.
+    keys = "probe/pose_r2", "probe/reward_r2", "latent/denoising_factor"
+    seeds = [dict(zip(keys, (x, x + 0.1, x - 0.3), strict=True)) for x in (0.4, 0.6, 0.4, 0.6)]
+    assert standings.offline({"RCB": seeds}).splitlines()[-1] == (
+        "| RCB | 0.50 (0.22 to 0.78) | 0.60 (0.32 to 0.88) | 0.20 (−0.08 to 0.48) |"
+    )
