@@ -72,8 +72,8 @@ def measure(run: Record) -> float:
     """
     if "eval/return" in run:
         return float(np.mean(run.get("evaluations", run["eval/return"])))
-    frames, returns = np.array(run["frames"]), np.array(run["train/return"])
-    return float(returns[frames > frames[-1] / 2].mean())
+    returns = run["train/return"]  # Counted by lines, since Atari's frames overshoot a little.
+    return float(np.mean(returns[len(returns) // 2 :]))
 
 
 def study_of(folder: Path) -> Study:

@@ -77,4 +77,4 @@ def test_a_study_is_finished_only_by_the_runs_that_it_planned(tmp_path):
 
 
 def test_a_run_without_evaluations_is_measured_over_its_second_half():
-    assert records.measure({"frames": [10, 20, 30, 40], "train/return": [1, 2, 4, 8]}) == 6
+    assert records.measure({"frames": [10, 21, 30, 40], "train/return": [1, 2, 4, 8]}) == 6
