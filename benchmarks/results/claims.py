@@ -65,7 +65,8 @@ LEVEL = 1 - 2 * 0.05 / sum(len(claim.comparisons) for claim in CLAIMS)
 
 def row(claim: Claim, root: Path = ROOT) -> list[str]:
     """The claim's text, ratios and verdict. It has none until its studies are finished."""
-    studies = {arm.study: records.finished(root / arm.study) for arm in claim.arms}
+    names = dict.fromkeys(arm.study for arm in claim.arms)
+    studies = {name: records.finished(root / name) for name in names}
     if not all(studies.values()):
         return [claim.text, "", "Its runs are not all recorded."]
     arms = {Arm(name, x): runs for name, study in studies.items() for x, runs in study.items()}

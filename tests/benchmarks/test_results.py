@@ -64,7 +64,7 @@ def test_the_page_is_what_the_records_give():
 @pytest.mark.parametrize("file", page.study_files().values(), ids=str)
 def test_every_run_of_a_study_is_reported(file):
     folder = ROOT / file.with_suffix("")
-    assert records.finished(folder) == records.read(folder)
+    assert records.finished(folder) == records.read(folder) != {}
 
 
 def test_a_study_is_finished_only_by_the_runs_that_it_planned(tmp_path):
