@@ -12,6 +12,7 @@ from benchmarks.results import records, standings, verdicts
 
 ROOT = Path(__file__).parents[2]
 MARGIN = 0.15
+RANDOM = {"walker_stand": 150, "walker_walk": 45}
 
 
 class Arm(NamedTuple):
@@ -90,6 +91,9 @@ def row(claim: Claim, root: Path = ROOT) -> list[str]:
 if __name__ == "__main__":
     heading = ["Claim", f"Ratio ({LEVEL:.0%} interval)", "Verdict"]
     print(standings.table([heading, *map(row, CLAIMS)]))
+    for name in ("objectives", "terms", "unseen"):
+        if methods := records.finished(ROOT / "control/claims" / name):
+            print(f"\n{name}.gin: {standings.reach(methods, RANDOM)}.")
     for name, baseline in (("control/claims/objectives", "None"), ("atari/claims", "C51")):
         if methods := records.finished(ROOT / name):
             print("", standings.returns(methods, baseline), sep="\n")

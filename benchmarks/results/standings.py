@@ -47,6 +47,19 @@ def returns(methods: Methods, baseline: str) -> str:
     return table(rows)
 
 
+def reach(methods: Methods, random: Mapping[str, float]) -> str:
+    """Where the best arm ends on each task, beside a random policy's return."""
+    name = list(methods)[log_measures(methods.values()).mean(1).argmax()]
+    ends = {
+        task: np.mean([run["eval/return"] for run in methods[name] if run["task"] == task])
+        for task in random
+    }
+    return f"The best arm, “{name}”, ends at " + " and at ".join(
+        f"{end:.0f} on {task.replace('_', ' ')} ({end / random[task]:.1f} times random)"
+        for task, end in ends.items()
+    )
+
+
 def offline(methods: Methods) -> str:
     """Each objective's figures, with intervals that are corrected for all the table's cells."""
     level = 1 - 0.05 / (len(methods) * len(_OFFLINE))

@@ -31,6 +31,15 @@ def test_each_arm_is_set_against_the_baseline_and_the_best():
     ]
 
 
+def test_the_best_arm_is_chosen_by_its_whole_curve_and_reported_by_its_end():
+    late = [run | {"evaluations": [1, run["eval/return"]]} for run in runs(0.5, 0.5)]
+    methods = {"Late": late, "Steady": runs(0, math.log(2))}
+    assert standings.reach(methods, {"easy_task": 200, "hard_task": 10}) == (
+        "The best arm, “Steady”, ends at 900 on easy task (4.5 times random) "
+        "and at 30 on hard task (3.0 times random)"
+    )
+
+
 def test_the_offline_intervals_are_corrected_for_every_cell():
     # One objective has three cells, so t is 4.857 at 98.3%. The standard error is 0.0577.
     keys = "probe/pose_r2", "probe/reward_r2", "latent/denoising_factor"
