@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.results import records, standings, verdicts
+from benchmarks.results import offline, records, standings, verdicts
 
 ROOT = Path(__file__).parents[2]
 MARGIN = 0.15
@@ -98,4 +98,4 @@ if __name__ == "__main__":
         if methods := records.finished(ROOT / name):
             print("", standings.returns(methods, baseline), sep="\n")
     if methods := records.finished(ROOT / "control/claims/offline"):
-        print("", standings.offline(methods), sep="\n")
+        print("", offline.figures(methods), "", offline.changes(methods, "RCB"), sep="\n")

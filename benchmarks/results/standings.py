@@ -9,11 +9,6 @@ from benchmarks.results import records, verdicts
 from benchmarks.results.records import Record
 
 Methods = Mapping[str, Sequence[Record]]
-_OFFLINE = {
-    "Pose R²": "probe/pose_r2",
-    "Reward R²": "probe/reward_r2",
-    "Denoising factor": "latent/denoising_factor",
-}
 
 
 def log_measures(arms: Iterable[Sequence[Record]]) -> np.ndarray:
@@ -58,16 +53,6 @@ def reach(methods: Methods, random: Mapping[str, float]) -> str:
         f"{end:.0f} on {task.replace('_', ' ')} ({end / random[task]:.1f} times random)"
         for task, end in ends.items()
     )
-
-
-def offline(methods: Methods) -> str:
-    """Each objective's figures, with intervals that are corrected for all the table's cells."""
-    level = 1 - 0.05 / (len(methods) * len(_OFFLINE))
-    rows = [["Objective", *(f"{title} ({level:.1%} interval)" for title in _OFFLINE)]]
-    for name, runs in methods.items():
-        means = (verdicts.mean([run[key] for run in runs], level) for key in _OFFLINE.values())
-        rows.append([name, *(f"{x:.2f}" for x in means)])
-    return table(rows)
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:

@@ -38,12 +38,3 @@ def test_the_best_arm_is_chosen_by_its_whole_curve_and_reported_by_its_end():
         "The best arm, “Steady”, ends at 900 on easy task (4.5 times random) "
         "and at 30 on hard task (3.0 times random)"
     )
-
-
-def test_the_offline_intervals_are_corrected_for_every_cell():
-    # One objective has three cells, so t is 4.857 at 98.3%. The standard error is 0.0577.
-    keys = "probe/pose_r2", "probe/reward_r2", "latent/denoising_factor"
-    seeds = [dict(zip(keys, (x, x + 0.1, x - 0.3), strict=True)) for x in (0.4, 0.6, 0.4, 0.6)]
-    assert standings.offline({"RCB": seeds}).splitlines()[-1] == (
-        "| RCB | 0.50 (0.22 to 0.78) | 0.60 (0.32 to 0.88) | 0.20 (−0.08 to 0.48) |"
-    )
