@@ -11,7 +11,7 @@ import jinja2
 import numpy as np
 from matplotlib.figure import Figure
 
-from benchmarks.results import records, search, verdicts
+from benchmarks.results import offline, records, search, verdicts
 from benchmarks.results.records import Record
 from latentmdp.reports import plots
 
@@ -48,6 +48,7 @@ def text(studies: Studies) -> str:
     searches = search.load(ROOT / "control/claims/search")
     given = {"published": published, "games": games, "searches": searches}
     given |= {"deviations": search.deviations(searches)}
+    given |= {"offline": offline, "alone": records.finished(ROOT / "control/claims/offline")}
     return template.render(studies, studies=studies, files=study_files(), **given)
 
 
