@@ -61,7 +61,8 @@ results: install
 	$(BIN)/python -m benchmarks.results.page
 
 # This takes days on a laptop. The search comes first, since it leaves the offline study's dataset.
-STUDIES := $(wildcard control/claims/search/*.gin control/claims/*.gin atari/claims.gin */small/*.gin)
+STUDIES := $(wildcard control/claims/search/*.gin control/claims/*.gin atari/claims.gin)
+STUDIES += $(patsubst %/,%.gin,$(filter %/,$(wildcard */small/*/)))
 records: install
 	set -e; for study in $(basename $(filter-out %/shared.gin,$(STUDIES))); do \
 		$(BIN)/python -m latentmdp.sweep --gin_file=$$study.gin --root_dir=runs/$$study; \

@@ -26,6 +26,7 @@ class Claim(NamedTuple):
     """That in each comparison, the first arm is above the second."""
 
     text: str
+    source: str
     comparisons: Sequence[tuple[Arm, Arm]]
 
     @property
@@ -48,13 +49,27 @@ def _claims() -> list[Claim]:
         "atari/claims", "C51", "DeepMDP", "Reward only", "Transition only"
     )
     return [
-        Claim("RCB beats its baselines.", [(rcb, x) for x in baselines]),
-        Claim("RCB beats them at unseen angles.", [(unseen_rcb, x) for x in unseen_baselines]),
-        Claim("The cross term matters more than the base term.", [(no_base, no_cross)]),
-        Claim("Dropping the ICC term costs a little.", [(rcb, no_icc)]),
-        Claim("Dropping both inter-context terms costs more.", [(rcb, neither), (no_icc, neither)]),
-        Claim("DeepMDP's losses help C51.", [(deepmdp, c51)]),
-        Claim("The transition loss helps more than the reward loss.", [(transition, reward)]),
+        Claim("RCB beats its baselines.", "RCB, Fig. 5", [(rcb, x) for x in baselines]),
+        Claim(
+            "RCB beats them at unseen angles.",
+            "RCB, Fig. 6a",
+            [(unseen_rcb, x) for x in unseen_baselines],
+        ),
+        Claim(
+            "The cross term matters more than the base term.", "RCB, Fig. 6b", [(no_base, no_cross)]
+        ),
+        Claim("Dropping the ICC term costs a little.", "RCB, Fig. 6c", [(rcb, no_icc)]),
+        Claim(
+            "Dropping both inter-context terms costs more.",
+            "RCB, Fig. 6c",
+            [(rcb, neither), (no_icc, neither)],
+        ),
+        Claim("DeepMDP's losses help C51.", "DeepMDP, Fig. 6", [(deepmdp, c51)]),
+        Claim(
+            "The transition loss helps more than the reward loss.",
+            "DeepMDP, Fig. 14",
+            [(transition, reward)],
+        ),
     ]
 
 
@@ -64,12 +79,17 @@ CLAIMS = _claims()
 LEVEL = 1 - 2 * 0.05 / sum(len(claim.comparisons) for claim in CLAIMS)
 
 
-def row(claim: Claim, root: Path = ROOT) -> list[str]:
-    """The claim's text, ratios and verdict. It has none until its studies are finished."""
+def table() -> str:
+    heading = ["Claim", "Source", f"Ratio ({LEVEL:.0%} interval)", "Verdict"]
+    return standings.table([heading, *([x.text, x.source, *judge(x)] for x in CLAIMS)])
+
+
+def judge(claim: Claim, root: Path = ROOT) -> list[str]:
+    """The claim's ratios and verdict. It has none until its studies are finished."""
     names = dict.fromkeys(arm.study for arm in claim.arms)
     studies = {name: records.finished(root / name) for name in names}
     if not all(studies.values()):
-        return [claim.text, "", "Its runs are not all recorded."]
+        return ["", "Its runs are not all recorded."]
     arms = {Arm(name, x): runs for name, study in studies.items() for x, runs in study.items()}
     logs = standings.log_measures(arms.values())
     pairs = [[list(arms).index(arm) for arm in pair] for pair in claim.comparisons]
@@ -85,12 +105,11 @@ def row(claim: Claim, root: Path = ROOT) -> list[str]:
     seeds = logs.shape[1]
     enough = next(n for n in itertools.count(seeds) if verdict_with(n) != "undecided")
     more = f"; about {enough} seeds would settle it" if enough > seeds else ""
-    return [claim.text, ratios, f"**{verdict_with(seeds)}**{more}"]
+    return [ratios, f"**{verdict_with(seeds)}**{more}"]
 
 
 if __name__ == "__main__":
-    heading = ["Claim", f"Ratio ({LEVEL:.0%} interval)", "Verdict"]
-    print(standings.table([heading, *map(row, CLAIMS)]))
+    print(table())
     for name in ("objectives", "terms", "unseen"):
         if methods := records.finished(ROOT / "control/claims" / name):
             print(f"\n{name}.gin: {standings.reach(methods, RANDOM)}.")

@@ -11,24 +11,24 @@ import jinja2
 import numpy as np
 from matplotlib.figure import Figure
 
-from benchmarks.results import offline, records, search, verdicts
+from benchmarks.results import claims, offline, records, search, standings, verdicts
 from benchmarks.results.records import Record
 from latentmdp.reports import plots
 
 ROOT = Path(__file__).parents[2]
 Studies = dict[str, dict[str, list[Record]]]
-_PANELS = {"methods": "Walker stand", "walk": "Walker walk", "cheetah": "Cheetah run"}
 _UNSEEN, _SEEN = ("-45", "+45"), ("-22.5", "+0", "+22.5")
 
 
 def study_files() -> dict[str, Path]:
     """The studies that have records, by name, as paths within the project."""
-    paths = [path for path in sorted(ROOT.glob("*/small/*.gin")) if path.with_suffix("").is_dir()]
+    paths = [ROOT / f"control/claims/{name}.gin" for name in ("objectives", "offline")]
+    paths += [path for path in sorted(ROOT.glob("*/small/*.gin")) if path.with_suffix("").is_dir()]
     return {path.stem: path.relative_to(ROOT) for path in paths}
 
 
 def load() -> Studies:
-    return {name: records.read(ROOT / x.with_suffix("")) for name, x in study_files().items()}
+    return {name: records.finished(ROOT / x.with_suffix("")) for name, x in study_files().items()}
 
 
 def text(studies: Studies) -> str:
@@ -38,8 +38,8 @@ def text(studies: Studies) -> str:
     )
     environment.filters |= {"mean": np.mean, "show": format}
     environment.globals |= {f.__name__: f for f in (over_training, kept, at, each)}
-    environment.globals |= {"lead": verdicts.lead, "verdict": verdicts.verdict}
-    environment.globals |= {"interval": verdicts.mean, "UNSEEN": _UNSEEN, "SEEN": _SEEN}
+    environment.globals |= {"lead": verdicts.lead, "interval": verdicts.mean}
+    environment.globals |= {"UNSEEN": _UNSEEN, "SEEN": _SEEN}
     with (ROOT / "control/published.csv").open(encoding="utf-8") as file:
         published = {(x["task"], int(x["frames"])): x for x in csv.DictReader(file)}
     with (ROOT / "atari/atari100k.csv").open(encoding="utf-8") as file:
@@ -48,22 +48,20 @@ def text(studies: Studies) -> str:
     searches = search.load(ROOT / "control/claims/search")
     given = {"published": published, "games": games, "searches": searches}
     given |= {"deviations": search.deviations(searches)}
-    given |= {"offline": offline, "alone": records.finished(ROOT / "control/claims/offline")}
+    given |= {"claims": claims, "standings": standings, "latents": offline}
     return template.render(studies, studies=studies, files=study_files(), **given)
 
 
-def figure(studies: Studies) -> Figure:
-    panels = {
-        title: [
-            plots.Trace(method, run["frames"], run["train/return"])
-            for method, runs in studies[study].items()
-            for run in runs
-        ]
-        for study, title in _PANELS.items()
-    }
-    runs = studies["methods"]
-    best_first = sorted(runs, key=lambda method: -np.mean(over_training(runs[method])))
-    return plots.bands(panels, plots.colors(best_first), "frames", "training return", as_range=True)
+def figure(methods: standings.Methods) -> Figure:
+    """The evaluation curves of one study, with a panel for each task."""
+    panels: dict[str, list[plots.Trace]] = {}
+    for method, runs in methods.items():
+        for run in runs:
+            returns = run["evaluations"]
+            frames = np.linspace(0, run["frames"][-1], len(returns) + 1)[1:]
+            title = run["task"].replace("_", " ").capitalize()
+            panels.setdefault(title, []).append(plots.Trace(method, frames, returns))
+    return plots.bands(panels, plots.colors(list(methods)), "frames", "evaluation return")
 
 
 def each(runs: Sequence[Record], key: str) -> list[float]:
@@ -88,4 +86,4 @@ def kept(runs: Sequence[Record]) -> np.ndarray:
 if __name__ == "__main__":
     loaded = load()
     (ROOT / "docs/results.md").write_text(text(loaded), "utf-8")
-    figure(loaded).savefig(ROOT / "docs/images/results.png", dpi=110)
+    figure(loaded["objectives"]).savefig(ROOT / "docs/images/results.png", dpi=110)

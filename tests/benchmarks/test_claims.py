@@ -10,7 +10,7 @@ from benchmarks.results.verdicts import Interval
 from tests.benchmarks import recorded
 from tests.helpers import ROOT
 
-CLAIM = Claim("A beats B.", [(Arm("study", "A"), Arm("study", "B"))])
+CLAIM = Claim("A beats B.", "Fig. 1", [(Arm("study", "A"), Arm("study", "B"))])
 BASE = {"easy": (900, 300, 500, 700), "hard": (10, 40, 20, 30)}
 
 
@@ -65,24 +65,25 @@ def test_the_verdict_on_ratios(bounds, expected):
 def test_pairing_removes_what_tasks_and_seeds_share(tmp_path):
     # The deviation is 0.01155, and t is 5.841 with three degrees of freedom at 99%.
     root = two_arms(tmp_path, [0.19, 0.21, 0.21, 0.19])
-    assert claims.row(CLAIM, root) == ["A beats B.", "A / B: 1.22 (1.18 to 1.26)", "**held**"]
+    assert claims.judge(CLAIM, root) == ["A / B: 1.22 (1.18 to 1.26)", "**held**"]
 
 
 def test_an_undecided_claim_says_how_many_seeds_would_settle_it(tmp_path):
     # The mean is 1.73 deviations. t / √n is 2.92 for four seeds, 2.06 for five and 1.65 for six.
     root = two_arms(tmp_path, [0.2, 0.6, 0.6, 0.2])
-    assert claims.row(CLAIM, root)[-1] == "**undecided**; about 6 seeds would settle it"
+    assert claims.judge(CLAIM, root)[-1] == "**undecided**; about 6 seeds would settle it"
 
 
 def test_a_claim_has_no_verdict_while_a_run_is_missing(tmp_path):
     root = two_arms(tmp_path, [0.19, 0.21, 0.21, 0.19])
     (root / "study/B-hard-1.json").unlink()
-    assert claims.row(CLAIM, root) == ["A beats B.", "", "Its runs are not all recorded."]
+    assert claims.judge(CLAIM, root) == ["", "Its runs are not all recorded."]
 
 
 @pytest.mark.parametrize("claim", claims.CLAIMS, ids=lambda claim: claim.text)
 def test_a_claim_is_in_the_plan_and_its_arms_have_the_same_runs(claim):
-    assert f"| {claim.text} |" in (ROOT / "control/claims/README.md").read_text("utf-8")
+    plan = (ROOT / "control/claims/README.md").read_text("utf-8")
+    assert f"| {claim.text} | {claim.source} |" in plan
     studies = {arm: records.study_of(ROOT / arm.study) for arm in claim.arms}
     assert all(arm.method in (x.bindings or x.configs) for arm, x in studies.items())
     assert len({(tuple(x.tasks), tuple(x.seeds)) for x in studies.values()}) == 1

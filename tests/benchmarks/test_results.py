@@ -61,6 +61,16 @@ def test_the_page_is_what_the_records_give():
     assert page.text(page.load()) == (ROOT / "docs/results.md").read_text("utf-8")
 
 
+def test_the_figure_has_each_tasks_mean_at_the_frames_of_its_evaluations():
+    curves = [("a_walk", [1, 2]), ("a_walk", [3, 8]), ("a_run", [7, 9])]
+    runs = [{"task": task, "frames": [8, 16, 24, 32], "evaluations": x} for task, x in curves]
+    panels = page.figure({"A": runs}).axes
+    assert {x.get_title(): x.lines[0].get_xydata().tolist() for x in panels} == {
+        "A walk": [[16, 2], [32, 5]],
+        "A run": [[16, 7], [32, 9]],
+    }
+
+
 @pytest.mark.parametrize("file", page.study_files().values(), ids=str)
 def test_every_run_of_a_study_is_reported(file):
     folder = ROOT / file.with_suffix("")
