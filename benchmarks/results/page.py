@@ -59,7 +59,7 @@ def figure(methods: standings.Methods) -> Figure:
         for run in runs:
             returns = run["evaluations"]
             frames = np.linspace(0, run["frames"][-1], len(returns) + 1)[1:]
-            title = run["task"].replace("_", " ").capitalize()
+            title = standings.title(run["task"])
             panels.setdefault(title, []).append(plots.Trace(method, frames, returns))
     return plots.bands(panels, plots.colors(list(methods)), "frames", "evaluation return")
 

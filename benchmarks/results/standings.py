@@ -32,7 +32,7 @@ def returns(methods: Methods, baseline: str) -> str:
     level, order = 1 - 0.05 / math.comb(len(names), 2), np.argsort(-logs.mean(1))
     others = list(dict.fromkeys([names.index(baseline), order[0]]))
     tasks = list(dict.fromkeys(run["task"] for run in methods[baseline]))
-    titles = [task.replace("_", " ").capitalize() for task in tasks]
+    titles = map(title, tasks)
     rows = [["Arm", *titles, *(f"Over “{names[x]}” ({level:.1%} interval)" for x in others)]]
     for arm in order:
         runs = methods[names[arm]]
@@ -53,6 +53,10 @@ def reach(methods: Methods, random: Mapping[str, float]) -> str:
         f"{end:.0f} on {task.replace('_', ' ')} ({end / random[task]:.1f} times random)"
         for task, end in ends.items()
     )
+
+
+def title(task: str) -> str:
+    return task.replace("_", " ").capitalize()
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:

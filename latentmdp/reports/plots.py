@@ -39,13 +39,9 @@ def band(traces: Sequence[Trace]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def bands(
-    panels: Mapping[str, Sequence[Trace]],
-    color: Mapping[str, Any],
-    across: str,
-    up: str,
-    as_range: bool = False,
+    panels: Mapping[str, Sequence[Trace]], color: Mapping[str, Any], across: str, up: str
 ) -> Figure:
-    """In each panel, each method's mean with its 95% interval, or `as_range` with its range.
+    """In each panel, each method's mean with its 95% interval.
 
     Unfinished runs are dotted and stand alone.
     """
@@ -62,7 +58,7 @@ def bands(
                 x, y = band(finished)
                 axes.plot(x, y.mean(0), color=own, marker="o" if len(x) < 10 else "", ms=3)
                 mean, half = mean_interval(y)
-                edges = (y.min(0), y.max(0)) if as_range else (mean - half, mean + half)
+                edges = mean - half, mean + half
                 # A band over a single point has no width, so it is drawn as a bar.
                 axes.fill_between(x, *edges, color=own, alpha=0.18, linewidth=8 * (len(x) == 1))
         for trace in (trace for trace in traces if not trace.finished):
