@@ -22,7 +22,7 @@ _UNSEEN, _SEEN = ("-45", "+45"), ("-22.5", "+0", "+22.5")
 
 def study_files() -> dict[str, Path]:
     """The studies that have records, by name, as paths within the project."""
-    paths = [ROOT / f"control/claims/{name}.gin" for name in ("objectives", "offline")]
+    paths = [ROOT / f"control/claims/{name}.gin" for name in ("objectives", "terms", "offline")]
     paths += [path for path in sorted(ROOT.glob("*/small/*.gin")) if path.with_suffix("").is_dir()]
     return {path.stem: path.relative_to(ROOT) for path in paths}
 

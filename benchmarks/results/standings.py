@@ -23,6 +23,12 @@ def log_measures(arms: Iterable[Sequence[Record]]) -> np.ndarray:
     return np.array([[of_seed(x, s) for s in sorted({run["seed"] for run in x})] for x in arms])
 
 
+def means(methods: Methods) -> str:
+    """Each arm's mean measure on each task, for arms whose intervals are in the table of claims."""
+    rows = [[name, *_by_task(runs).values()] for name, runs in methods.items()]
+    return table([["Arm", *_by_task(next(iter(methods.values())))], *rows])
+
+
 def returns(methods: Methods, baseline: str) -> str:
     """Each arm against the baseline and against the best arm.
 
@@ -31,14 +37,11 @@ def returns(methods: Methods, baseline: str) -> str:
     names, logs = list(methods), log_measures(methods.values())
     level, order = 1 - 0.05 / math.comb(len(names), 2), np.argsort(-logs.mean(1))
     others = list(dict.fromkeys([names.index(baseline), order[0]]))
-    tasks = list(dict.fromkeys(run["task"] for run in methods[baseline]))
-    titles = map(title, tasks)
+    titles = _by_task(methods[baseline])
     rows = [["Arm", *titles, *(f"Over “{names[x]}” ({level:.1%} interval)" for x in others)]]
     for arm in order:
-        runs = methods[names[arm]]
-        scores = [np.mean([records.measure(x) for x in runs if x["task"] == t]) for t in tasks]
         ratios = ["" if x == arm else f"{verdicts.ratio(logs, arm, x, level):.2f}" for x in others]
-        rows.append([names[arm], *(f"{x:.0f}" for x in scores), *ratios])
+        rows.append([names[arm], *_by_task(methods[names[arm]]).values(), *ratios])
     return table(rows)
 
 
@@ -63,3 +66,11 @@ def table(rows: Sequence[Sequence[str]]) -> str:
     """In Markdown. The first row is the heading."""
     heading, *body = (f"| {' | '.join(row)} |" for row in rows)
     return "\n".join([heading, "|---" * len(rows[0]) + "|", *body])
+
+
+def _by_task(runs: Sequence[Record]) -> dict[str, str]:
+    """The cells of one arm's mean measures, by the tasks' titles."""
+    measures: dict[str, list[float]] = {}
+    for run in runs:
+        measures.setdefault(title(run["task"]), []).append(records.measure(run))
+    return {task: f"{np.mean(x):.0f}" for task, x in sorted(measures.items())}

@@ -12,6 +12,16 @@ def runs(*logs):
     ]
 
 
+def test_each_arm_has_its_mean_over_the_seeds_on_each_task():
+    methods = {"Whole": runs(0, math.log(2)), "Part": runs(0, 0)[::-1]}
+    assert standings.means(methods).splitlines() == [
+        "| Arm | Easy task | Hard task |",
+        "|---|---|---|",
+        "| Whole | 900 | 30 |",
+        "| Part | 600 | 20 |",
+    ]
+
+
 def test_each_arm_is_set_against_the_baseline_and_the_best():
     # Three pairs of arms give a level of 98.3%, where t is 3.287 with six degrees of freedom. The
     # residuals' squares sum to 0.04 · 2/3, so a difference has a standard error of 0.0471, and the
