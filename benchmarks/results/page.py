@@ -1,4 +1,4 @@
-"""Writes docs/results.md and its figure, from the records beside the studies' files.
+"""Writes docs/results.md and its figures, from the records beside the studies' files.
 
 python -m benchmarks.results.page
 """
@@ -18,13 +18,16 @@ from latentmdp.reports import plots
 ROOT = Path(__file__).parents[2]
 Studies = dict[str, dict[str, list[Record]]]
 _UNSEEN, _SEEN = ("-45", "+45"), ("-22.5", "+0", "+22.5")
+_PLANNED = {name: f"control/claims/{name}.gin" for name in ("objectives", "terms", "offline")}
+_PLANNED |= {"atari": "atari/claims.gin"}
+_FIGURES = {"objectives": "results.png", "atari": "results_atari.png"}
 
 
 def study_files() -> dict[str, Path]:
     """The studies that have records, by name, as paths within the project."""
-    paths = [ROOT / f"control/claims/{name}.gin" for name in ("objectives", "terms", "offline")]
-    paths += [path for path in sorted(ROOT.glob("*/small/*.gin")) if path.with_suffix("").is_dir()]
-    return {path.stem: path.relative_to(ROOT) for path in paths}
+    small = [path for path in sorted(ROOT.glob("*/small/*.gin")) if path.with_suffix("").is_dir()]
+    planned = {name: Path(path) for name, path in _PLANNED.items()}
+    return planned | {path.stem: path.relative_to(ROOT) for path in small}
 
 
 def load() -> Studies:
@@ -53,15 +56,17 @@ def text(studies: Studies) -> str:
 
 
 def figure(methods: standings.Methods) -> Figure:
-    """The evaluation curves of one study, with a panel for each task."""
+    """One study's returns, with a panel for each task: of evaluation, or else of training."""
+    evaluated = all("evaluations" in run for runs in methods.values() for run in runs)
+    key, kind = ("evaluations", "evaluation") if evaluated else ("train/return", "training")
     panels: dict[str, list[plots.Trace]] = {}
     for method, runs in methods.items():
         for run in runs:
-            returns = run["evaluations"]
+            returns = run[key]
             frames = np.linspace(0, run["frames"][-1], len(returns) + 1)[1:]
             title = standings.title(run["task"])
             panels.setdefault(title, []).append(plots.Trace(method, frames, returns))
-    return plots.bands(panels, plots.colors(list(methods)), "frames", "evaluation return")
+    return plots.bands(panels, plots.colors(list(methods)), "frames", f"{kind} return")
 
 
 def each(runs: Sequence[Record], key: str) -> list[float]:
@@ -86,4 +91,5 @@ def kept(runs: Sequence[Record]) -> np.ndarray:
 if __name__ == "__main__":
     loaded = load()
     (ROOT / "docs/results.md").write_text(text(loaded), "utf-8")
-    figure(loaded["objectives"]).savefig(ROOT / "docs/images/results.png", dpi=110)
+    for study, image in _FIGURES.items():
+        figure(loaded[study]).savefig(ROOT / "docs/images" / image, dpi=110)

@@ -59,7 +59,7 @@ def reach(methods: Methods, random: Mapping[str, float]) -> str:
 
 
 def title(task: str) -> str:
-    return task.replace("_", " ").capitalize()
+    return "Ms. Pac-Man" if task == "ms_pacman" else task.replace("_", " ").capitalize()
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:

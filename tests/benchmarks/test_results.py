@@ -71,6 +71,13 @@ def test_the_figure_has_each_tasks_mean_at_the_frames_of_its_evaluations():
     }
 
 
+def test_the_figure_of_a_study_without_evaluations_has_its_training_returns():
+    runs = [{"task": "alien", "frames": [8, 16], "train/return": x} for x in ([1, 2], [3, 8])]
+    [panel] = page.figure({"A": runs}).axes
+    assert panel.get_ylabel() == "training return"
+    assert panel.lines[0].get_xydata().tolist() == [[8, 2], [16, 5]]
+
+
 @pytest.mark.parametrize("file", page.study_files().values(), ids=str)
 def test_every_run_of_a_study_is_reported(file):
     folder = ROOT / file.with_suffix("")
