@@ -17,17 +17,20 @@ from latentmdp.reports import plots
 
 ROOT = Path(__file__).parents[2]
 Studies = dict[str, dict[str, list[Record]]]
-_UNSEEN, _SEEN = ("-45", "+45"), ("-22.5", "+0", "+22.5")
-_PLANNED = {name: f"control/claims/{name}.gin" for name in ("objectives", "terms", "offline")}
+_PLANNED = {x: f"control/claims/{x}.gin" for x in ("objectives", "terms", "unseen", "offline")}
 _PLANNED |= {"atari": "atari/claims.gin"}
-_FIGURES = {"objectives": "results.png", "atari": "results_atari.png"}
+_FIGURES = {
+    "objectives": "results.png",
+    "unseen": "results_unseen.png",
+    "atari": "results_atari.png",
+}
 
 
 def study_files() -> dict[str, Path]:
     """The studies that have records, by name, as paths within the project."""
     small = [path for path in sorted(ROOT.glob("*/small/*.gin")) if path.with_suffix("").is_dir()]
     planned = {name: Path(path) for name, path in _PLANNED.items()}
-    return planned | {path.stem: path.relative_to(ROOT) for path in small}
+    return planned | {x.stem: x.relative_to(ROOT) for x in small if x.stem not in planned}
 
 
 def load() -> Studies:
@@ -40,9 +43,7 @@ def text(studies: Studies) -> str:
         loader=loader, trim_blocks=True, undefined=jinja2.StrictUndefined
     )
     environment.filters |= {"mean": np.mean, "show": format}
-    environment.globals |= {f.__name__: f for f in (over_training, kept, at, each)}
-    environment.globals |= {"lead": verdicts.lead, "interval": verdicts.mean}
-    environment.globals |= {"UNSEEN": _UNSEEN, "SEEN": _SEEN}
+    environment.globals |= {f.__name__: f for f in (over_training, each, verdicts.lead)}
     with (ROOT / "control/published.csv").open(encoding="utf-8") as file:
         published = {(x["task"], int(x["frames"])): x for x in csv.DictReader(file)}
     with (ROOT / "atari/atari100k.csv").open(encoding="utf-8") as file:
@@ -76,16 +77,6 @@ def each(runs: Sequence[Record], key: str) -> list[float]:
 def over_training(runs: Sequence[Record]) -> list[float]:
     """Each run's mean training return."""
     return [float(np.mean(run["train/return"])) for run in runs]
-
-
-def at(runs: Sequence[Record], angles: Sequence[str]) -> np.ndarray:
-    """Each run's final return at these camera angles."""
-    return np.mean([each(runs, f"eval/return/angle_{angle}") for angle in angles], 0)
-
-
-def kept(runs: Sequence[Record]) -> np.ndarray:
-    """Each run's return at the unseen angles, in percent of its own at the seen ones."""
-    return 100 * at(runs, _UNSEEN) / at(runs, _SEEN)
 
 
 if __name__ == "__main__":
