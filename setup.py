@@ -7,5 +7,6 @@ DATA = {f"latentmdp.{folder}": folder for folder in ("gin_configs", "atari", "co
 setup(
     packages=[*find_packages(include=["latentmdp*"]), *DATA],
     package_dir=DATA,
-    package_data={name: ["**/*.gin", "*.csv"] for name in DATA} | {"latentmdp.reports": ["*.html"]},
+    package_data={name: ["**/*.gin", "*.csv"] for name in DATA}
+    | {"latentmdp.studies.reports": ["*.html"]},
 )

@@ -23,7 +23,7 @@ _BINDINGS = [
 
 def main() -> None:
     cli.load_tensorflow()
-    from latentmdp.experiments.experiment import Experiment
+    from latentmdp.runs.experiment import Experiment
 
     with Path("atari/table2.csv").open(encoding="utf-8") as file:
         games = [row["game"] for row in csv.DictReader(file)]

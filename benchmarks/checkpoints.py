@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.kill_stress import arguments
-from latentmdp.data.ring import Ring
 from latentmdp.storage.checkpoints import Checkpoints
+from latentmdp.storage.ring import Ring
 
 _NEW_TICKS = 500
 _TICK = {"pixels": np.random.default_rng(0).integers(256, size=(1, 2, 84, 84, 3), dtype=np.uint8)}

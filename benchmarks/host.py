@@ -26,10 +26,10 @@ import tensorflow as tf  # noqa: E402
 from benchmarks.timing import show  # noqa: E402
 from latentmdp.agents.compiled import CompiledAgent  # noqa: E402
 from latentmdp.agents.direct_calls import DirectCalls  # noqa: E402
-from latentmdp.experiments.experiment import Experiment  # noqa: E402
+from latentmdp.runs.experiment import Experiment  # noqa: E402
+from latentmdp.runs.loop import Loop  # noqa: E402
 from latentmdp.storage.checkpoints import Checkpoints  # noqa: E402
 from latentmdp.storage.folder import RunFolder  # noqa: E402
-from latentmdp.training.loop import Loop  # noqa: E402
 
 _ROUNDS, _UPDATES, _SCALARS = 5, 60, 12
 _PLACES = {

@@ -251,7 +251,7 @@ def main() -> None:
     args = parser.parse_args()
     kills = (0 if args.signals else 100) if args.kills is None else args.kills
     cli.load_tensorflow()
-    from latentmdp.training import launch  # noqa: F401
+    from latentmdp.runs import launch  # noqa: F401
 
     with tempfile.TemporaryDirectory() as root:
         for test, total in ((stress, kills), (signal_stress, args.signals)):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from latentmdp.agents.compiled import CompiledAgent
-from latentmdp.experiments.experiment import Experiment
+from latentmdp.runs.experiment import Experiment
 from latentmdp.spec import Window
 
 _SETTINGS = ["train.num_workers = 0", "train.replay_capacity = 20_000"]

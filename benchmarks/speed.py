@@ -26,14 +26,14 @@ from benchmarks.plain import PlainUpdate  # noqa: E402
 from benchmarks.real_batch import WITHOUT_ADDITIONS, agent_and_batch  # noqa: E402
 from benchmarks.timing import compare, in_process, interleave, show  # noqa: E402
 from latentmdp.agents.compiled import CompiledAgent  # noqa: E402
-from latentmdp.data.ring import Ring  # noqa: E402
 from latentmdp.data.sampling import Sampler  # noqa: E402
 from latentmdp.envs.control import ControlEnv  # noqa: E402
-from latentmdp.experiments.experiment import Experiment  # noqa: E402
+from latentmdp.runs.experiment import Experiment  # noqa: E402
+from latentmdp.runs.loop import Loop  # noqa: E402
 from latentmdp.spec import Needs, Spec, Window  # noqa: E402
 from latentmdp.storage.checkpoints import Checkpoints  # noqa: E402
 from latentmdp.storage.folder import RunFolder  # noqa: E402
-from latentmdp.training.loop import Loop  # noqa: E402
+from latentmdp.storage.ring import Ring  # noqa: E402
 
 # Each peer's module, and the environment that `make bench` installs it in.
 _PEERS = {

@@ -9,7 +9,7 @@ from latentmdp import envs  # noqa: F401  # It adds our environments to Gymnasiu
 from latentmdp.version import VERSION
 
 if TYPE_CHECKING:
-    from latentmdp.api import Run
+    from latentmdp.api.run import Run
 
 __version__ = VERSION
 
@@ -44,5 +44,5 @@ def _api() -> ModuleType:
 
     with gin_state.registering():
         cli.load_tensorflow()
-        from latentmdp import api
-    return api
+        from latentmdp.api import run
+    return run

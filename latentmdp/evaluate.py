@@ -51,7 +51,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     def command() -> None:
         cli.load_tensorflow()
-        from latentmdp.trained import recording, scoring
+        from latentmdp.api import recording, scoring
 
         if args.export:
             scoring.export(args.root_dir, args.checkpoint, args.export)

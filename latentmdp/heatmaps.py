@@ -22,7 +22,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     def command() -> None:
         cli.load_tensorflow()
-        from latentmdp.trained import figures
+        from latentmdp.api import figures
 
         figures.draw(folders, Path(args.output_dir or folders[0]).expanduser())
 

@@ -15,7 +15,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser.parse_args(argv)
 
     def command() -> None:
-        from latentmdp.reports import page
+        from latentmdp.studies.reports import page
 
         page.write(args.root_dir, args.output_dir or args.root_dir)
 

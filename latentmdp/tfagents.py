@@ -27,7 +27,7 @@ from tf_agents.trajectories import PolicyStep, TimeStep, time_step
 from latentmdp.errors import UserError
 
 if TYPE_CHECKING:
-    from latentmdp.api import Run
+    from latentmdp.api.run import Run
 
 
 @gin.configurable

@@ -26,7 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     def command() -> None:
         cli.load_tensorflow()
-        from latentmdp.training import launch
+        from latentmdp.runs import launch
 
         launch.train(args.gin_file, args.gin_param, args.root_dir, args.profile)
 

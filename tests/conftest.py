@@ -9,7 +9,7 @@ cli.load_tensorflow()
 
 import tensorflow as tf  # noqa: E402
 
-from latentmdp.hardware import machine  # noqa: E402
+from latentmdp.runs import machine  # noqa: E402
 
 machine.choose_device(threads=1)
 

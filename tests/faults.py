@@ -7,7 +7,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from latentmdp import train
-from latentmdp.pictures import curves, video
+from latentmdp.evaluation.pictures import curves, video
 from latentmdp.storage.metrics import MetricsLog
 from tests.helpers import ROOT
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from latentmdp.experiments.experiment import Experiment
+from latentmdp.runs.experiment import Experiment
 from latentmdp.spec import Window
 from latentmdp.storage.folder import RunFolder
 

@@ -7,8 +7,8 @@ import pytest
 import latentmdp
 from latentmdp import evaluate
 from latentmdp.errors import UserError
-from latentmdp.experiments.experiment import Experiment
-from latentmdp.training import launch
+from latentmdp.runs import launch
+from latentmdp.runs.experiment import Experiment
 from tests import toys
 from tests.faults import no_pictures  # noqa: F401
 from tests.helpers import lines, tiny

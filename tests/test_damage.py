@@ -14,9 +14,9 @@ import shutil
 import pytest
 
 from latentmdp import evaluate, heatmaps, report, sweep, train
+from latentmdp.runs import launch
 from latentmdp.studies import jobs, local
 from latentmdp.studies import launch as study_launch
-from latentmdp.training import launch
 from tests.faults import CATCH, QUICK, contents, flags, no_pictures  # noqa: F401
 
 RUN = "runs/catch/*/seed0"

@@ -9,9 +9,9 @@ import tensorflow as tf
 
 import latentmdp
 from latentmdp import evaluate
-from latentmdp.experiments.experiment import Experiment
+from latentmdp.runs import launch
+from latentmdp.runs.experiment import Experiment
 from latentmdp.storage.checkpoints import Checkpoints
-from latentmdp.training import launch
 from tests.faults import QUICK
 from tests.helpers import ROOT, RUN, lines, opened, tiny
 

@@ -26,7 +26,6 @@ and run that command.
 _SECTIONS = {
     "envs": "Environments",
     "data": "Data sources",
-    "datasets": "Data sources",
     "agents": "Agents",
     "objectives": "Objectives and their distances",
     "models": "World models",

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from benchmarks.results import claims, offline, records, search, standings, verdicts
 from benchmarks.results.records import Record
-from latentmdp.reports import plots
+from latentmdp.studies.reports import plots
 
 ROOT = Path(__file__).parents[2]
 Studies = dict[str, dict[str, list[Record]]]

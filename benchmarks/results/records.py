@@ -16,10 +16,10 @@ from latentmdp import cli, config
 from latentmdp.config import gin_files
 from latentmdp.config.statements import Binding
 from latentmdp.errors import UserError
-from latentmdp.pictures.curves import series
-from latentmdp.reports.results import Result, collect
+from latentmdp.evaluation.pictures.curves import series
 from latentmdp.storage.folder import RunFolder
 from latentmdp.studies import axes
+from latentmdp.studies.reports.results import Result, collect
 from latentmdp.studies.settings import Study
 
 FORMAT = 1

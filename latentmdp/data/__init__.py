@@ -1,1 +1,1 @@
-"""Where batches come from: the interface of a source, online replay, and the roll-out loop."""
+"""Where batches come from: online replay and datasets, behind one `Source`."""

@@ -7,8 +7,8 @@ import numpy as np
 import tensorflow as tf
 
 from latentmdp.agents.compiled import CompiledAgent
-from latentmdp.data.ring import Ring
 from latentmdp.data.sampling import Sampler
+from latentmdp.storage.ring import Ring
 
 _UPLOAD_BYTES = 256 * 2**20
 

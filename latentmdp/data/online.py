@@ -13,7 +13,6 @@ from latentmdp import seeds
 from latentmdp.agents import Agent
 from latentmdp.agents.compiled import CompiledAgent
 from latentmdp.data import device_frames
-from latentmdp.data.ring import Ring
 from latentmdp.data.rollout import Player
 from latentmdp.data.sampling import Draw, Sampler
 from latentmdp.data.source import DataSettings, Labelled, Saved, Source, draw_labelled
@@ -21,6 +20,7 @@ from latentmdp.envs import slots
 from latentmdp.envs.pool import Pool
 from latentmdp.errors import UserError
 from latentmdp.spec import Needs, Window
+from latentmdp.storage.ring import Ring
 
 log = logging.getLogger(__name__)
 

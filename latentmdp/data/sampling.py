@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latentmdp.data.ring import Ring
 from latentmdp.spec import Needs, Spec, Window
+from latentmdp.storage.ring import Ring
 
 # Rows that are drawn from one block of episodes when partners must share their contexts.
 _GROUP = 4

@@ -8,12 +8,12 @@ import numpy as np
 
 from latentmdp.agents import Agent
 from latentmdp.agents.compiled import CompiledAgent
-from latentmdp.data.ring import Ring, Rows
 from latentmdp.data.sampling import Sampler
 from latentmdp.envs.interface import Interface
 from latentmdp.envs.observations import Reading
 from latentmdp.envs.slots import EnvFactory
 from latentmdp.spec import Needs, Window
+from latentmdp.storage.ring import Ring, Rows
 
 # Probes read this many states, and are scored on every fourth stretch of this many ticks.
 # Neighbouring steps are too alike for one of them to test a fit to the other.

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from latentmdp.envs import donut
 from latentmdp.envs.donut import DonutWorld, States
-from latentmdp.pictures.curves import Lines, label_frames, series
+from latentmdp.evaluation.pictures.curves import Lines, label_frames, series
 
 # The states of Fig. 4's columns: (radius, degrees), and the track where there are four.
 _SHOWN = [(4.5, 90, 0), (5.4, 10, 1), (3.6, -110, 2), (4.5, 200, 3)]

@@ -1,1 +1,1 @@
-"""The run folder: its lock, checkpoints, metrics and migrations."""
+"""The run folder: its lock, checkpoints, replay, metrics and migrations."""

@@ -14,11 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from latentmdp.data.ring import Ring, Rows
 from latentmdp.envs.interface import Interface
 from latentmdp.errors import RunError, UserError
 from latentmdp.storage import files
 from latentmdp.storage.folder import RunFolder
+from latentmdp.storage.ring import Ring, Rows
 
 FORMAT = 1
 _HEADER = ("format", "count")

@@ -9,8 +9,8 @@ from latentmdp.config import gin_files, reading
 from latentmdp.config.statements import Binding, Statement
 from latentmdp.envs.atari import find_game
 from latentmdp.errors import UserError
-from latentmdp.experiments.experiment import Experiment
-from latentmdp.hardware import machine
+from latentmdp.runs import machine
+from latentmdp.runs.experiment import Experiment
 from latentmdp.studies.settings import Study
 from latentmdp.studies.tasks import TASK_BINDINGS
 

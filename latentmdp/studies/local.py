@@ -14,7 +14,7 @@ import submitit
 import tensorflow as tf
 
 from latentmdp import stops
-from latentmdp.hardware import gpus, machine
+from latentmdp.runs import gpus, machine
 from latentmdp.studies.plan import Plan, PlannedRun
 from latentmdp.studies.worker import Worker
 

@@ -15,12 +15,11 @@ from latentmdp import config
 from latentmdp.config import gin_files, reading
 from latentmdp.config.statements import Binding, Statement, located
 from latentmdp.errors import DamagedError
-from latentmdp.hardware import gpus
+from latentmdp.runs import gpus, lifecycle
 from latentmdp.studies import axes
 from latentmdp.studies.cells import Cell, Method
 from latentmdp.studies.jobs import Job
 from latentmdp.studies.settings import Local, Slurm
-from latentmdp.training import lifecycle
 
 _OWN = ("Study", "Local", "Slurm")
 

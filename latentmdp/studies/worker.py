@@ -48,8 +48,7 @@ class Worker(submitit.helpers.Checkpointable):
     def _launch(self) -> None:
         try:
             cli.load_tensorflow()
-            from latentmdp.hardware import gpus
-            from latentmdp.training import launch
+            from latentmdp.runs import gpus, launch
 
             if self.needs_gpu:
                 gpus.require()

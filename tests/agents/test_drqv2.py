@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from latentmdp.experiments.experiment import Experiment
+from latentmdp.runs.experiment import Experiment
 from tests import helpers
 
 

@@ -6,9 +6,9 @@ import tensorflow as tf
 
 from latentmdp.core.norms import unit_range
 from latentmdp.errors import UserError
-from latentmdp.experiments.experiment import Experiment
 from latentmdp.networks.rainbow import NoisyDense
-from latentmdp.training import launch
+from latentmdp.runs import launch
+from latentmdp.runs.experiment import Experiment
 from tests import helpers
 
 NAME = "spr_atari100k"

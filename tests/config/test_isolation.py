@@ -12,7 +12,7 @@ import pytest
 import latentmdp
 from latentmdp import config
 from latentmdp.errors import UserError
-from latentmdp.experiments.experiment import Experiment
+from latentmdp.runs.experiment import Experiment
 from latentmdp.storage.checkpoints import Checkpoints
 from tests.helpers import ROOT, RUN
 

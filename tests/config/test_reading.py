@@ -9,7 +9,7 @@ import pytest
 
 from latentmdp import config
 from latentmdp.errors import UserError
-from latentmdp.experiments.experiment import Experiment
+from latentmdp.runs.experiment import Experiment
 from tests.helpers import ROOT, STORED
 from tools import bindings_page
 
@@ -112,7 +112,7 @@ def test_stored_settings_keep_their_text_and_their_digest(name, digest):
     [(1e15, 1e9, "the limit is 1,000,000,000"), (1e8, 1e6, "while 0.1 GB is free")],
 )
 def test_too_many_weights_are_refused_before_they_exist(monkeypatch, free, width, cause):
-    monkeypatch.setattr("latentmdp.hardware.machine.free_memory", lambda: free)
+    monkeypatch.setattr("latentmdp.runs.machine.free_memory", lambda: free)
     with Experiment.read([CATCH], [f"C51.hidden = ({width},)"]) as experiment:
         message = rf"^The networks .*{cause}.*hidden0 .* shape \(64, {int(width)}\)"
         with pytest.raises(UserError, match=message):

@@ -6,10 +6,10 @@ import tensorflow as tf
 
 from latentmdp.data import device_frames
 from latentmdp.data.device_frames import DeviceFrames
-from latentmdp.data.ring import Ring
-from latentmdp.experiments.experiment import Experiment
+from latentmdp.runs import launch
+from latentmdp.runs.experiment import Experiment
 from latentmdp.storage.checkpoints import Checkpoints
-from latentmdp.training import launch
+from latentmdp.storage.ring import Ring
 from tests.faults import CATCH, no_pictures  # noqa: F401
 from tests.helpers import RUN, build, lines, opened, random_window, tiny
 

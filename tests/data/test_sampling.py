@@ -3,9 +3,9 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import stats
 
-from latentmdp.data.ring import Ring
 from latentmdp.data.sampling import Sampler, partners
 from latentmdp.spec import Needs, Spec
+from latentmdp.storage.ring import Ring
 
 SPEC = Spec((1, 1, 3), frame_stack=3, views=2, context_size=1, actions=1, discrete=False)
 

@@ -6,8 +6,8 @@ from latentmdp import heatmaps
 from latentmdp.donut.probes import Probes
 from latentmdp.envs.donut import DonutWorld
 from latentmdp.networks.dynamics import Prediction
+from latentmdp.runs import launch
 from latentmdp.storage.checkpoints import Checkpoints
-from latentmdp.training import launch
 from tests.helpers import STORED, build, tiny
 
 

@@ -10,7 +10,7 @@ from latentmdp.envs.control.distractors.background import Background
 from latentmdp.envs.control.distractors.colors import Colors, Lighting
 from latentmdp.envs.control.distractors.views import Camera, Tilt
 from latentmdp.errors import UserError
-from latentmdp.pictures import video
+from latentmdp.evaluation.pictures import video
 
 PLAIN = {"num_spheres": 0, "angle_range": (0, 0)}
 # A camera four metres in front, and 30° above the horizon.

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from latentmdp.experiments.experiment import Experiment
+from latentmdp.runs.experiment import Experiment
 from tests.helpers import as_batch, opened
 
 pytestmark = pytest.mark.usefixtures("untraced")

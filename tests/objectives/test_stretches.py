@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from latentmdp.data.ring import Ring
 from latentmdp.data.sampling import Draw, Sampler
 from latentmdp.networks import images
 from latentmdp.objectives import Batch
 from latentmdp.spec import Needs
+from latentmdp.storage.ring import Ring
 from tests import helpers
 
 AGENT = "world_model_walker_small"

@@ -7,9 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from latentmdp.experiments import opening
+from latentmdp.runs import launch, opening
 from latentmdp.storage.checkpoints import Checkpoints
-from latentmdp.training import launch
 from tests.helpers import lines
 from tests.promises.outputs import outputs
 

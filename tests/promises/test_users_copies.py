@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from latentmdp import config
-from latentmdp.experiments.experiment import Experiment
-from latentmdp.training import launch
+from latentmdp.runs import launch
+from latentmdp.runs.experiment import Experiment
 from tests.helpers import lines, tiny
 
 ARCHIVE = Path(__file__).parent / "release-0.2.tar.gz"

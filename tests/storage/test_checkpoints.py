@@ -3,10 +3,10 @@ import errno
 import numpy as np
 import pytest
 
-from latentmdp.data.ring import Ring
 from latentmdp.errors import RunError, UserError
 from latentmdp.storage import checkpoints
 from latentmdp.storage.checkpoints import Checkpoints
+from latentmdp.storage.ring import Ring
 
 
 class Saver:

@@ -8,7 +8,7 @@ import pytest
 import submitit
 
 from latentmdp.errors import UserError
-from latentmdp.hardware import gpus
+from latentmdp.runs import gpus
 from latentmdp.studies import local, slurm
 from latentmdp.studies.jobs import Job
 from latentmdp.studies.plan import Plan, PlannedRun

@@ -9,7 +9,7 @@ from latentmdp.envs import slots
 from latentmdp.envs.atari import AtariEnv
 from latentmdp.envs.control import ControlEnv
 from latentmdp.envs.donut import DonutWorld
-from latentmdp.training import launch
+from latentmdp.runs import launch
 from tests.helpers import ROOT, STORED
 
 # isort: split

@@ -1,1 +1,0 @@
-"""The machine under a run: its devices, its threads and its memory."""

@@ -1,0 +1,1 @@
+"""One run: building it from its settings, the loop, and the machine under it."""

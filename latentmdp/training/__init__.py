@@ -1,1 +1,0 @@
-"""The one loop: its ticks, its stops and its health checks."""
