@@ -62,11 +62,11 @@ results: install
 
 # This takes days on a laptop. The search comes first, since it leaves the offline study's dataset.
 STUDIES := $(wildcard control/claims/search/*.gin control/claims/*.gin atari/claims.gin)
-STUDIES += $(patsubst %/,%.gin,$(filter %/,$(wildcard */small/*/)))
+STUDIES += $(patsubst %.jsonl,%.gin,$(wildcard */small/*.jsonl))
 records: install
 	set -e; for study in $(basename $(filter-out %/shared.gin,$(STUDIES))); do \
 		$(BIN)/python -m latentmdp.sweep --gin_file=$$study.gin --root_dir=runs/$$study; \
-		$(BIN)/python -m benchmarks.results.records runs/$$study $$study; \
+		$(BIN)/python -m benchmarks.results.records runs/$$study $$study.gin; \
 	done
 
 lint: install

@@ -16,7 +16,7 @@ RANDOM = {"walker_stand": 150, "walker_walk": 45}
 
 
 class Arm(NamedTuple):
-    """One method of a study. The study's records are in a folder with its file's name."""
+    """One method of a study. The study is named by its file's path, without the suffix."""
 
     study: str
     method: str

@@ -28,13 +28,13 @@ _FIGURES = {
 
 def study_files() -> dict[str, Path]:
     """The studies that have records, by name, as paths within the project."""
-    small = [path for path in sorted(ROOT.glob("*/small/*.gin")) if path.with_suffix("").is_dir()]
+    small = [path.with_suffix(".gin") for path in sorted(ROOT.glob("*/small/*.jsonl"))]
     planned = {name: Path(path) for name, path in _PLANNED.items()}
     return planned | {x.stem: x.relative_to(ROOT) for x in small if x.stem not in planned}
 
 
 def load() -> Studies:
-    return {name: records.finished(ROOT / x.with_suffix("")) for name, x in study_files().items()}
+    return {name: records.finished(ROOT / x) for name, x in study_files().items()}
 
 
 def text(studies: Studies) -> str:

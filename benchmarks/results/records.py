@@ -1,11 +1,12 @@
-"""Keeps what the results page needs of a study's finished runs, as one small file for each.
+"""Keeps what the results page needs of a study's finished runs, as one line for each.
 
-python -m benchmarks.results.records STUDY_ROOT FOLDER
+python -m benchmarks.results.records STUDY_ROOT STUDY_FILE
+
+The lines are in a .jsonl file beside the study's own. A study may be named without its suffix.
 """
 
 import argparse
 import json
-import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from latentmdp.config import gin_files
 from latentmdp.config.statements import Binding
 from latentmdp.errors import UserError
 from latentmdp.evaluation.pictures.curves import series
+from latentmdp.storage import files
 from latentmdp.storage.folder import RunFolder
 from latentmdp.studies import axes
 from latentmdp.studies.reports.results import Result, collect
@@ -26,40 +28,37 @@ FORMAT = 1
 Record = dict[str, Any]
 
 
-def write(root: Path, folder: Path) -> None:
-    finished = [result for result in collect(root) if result.counts]
-    folder.mkdir(parents=True, exist_ok=True)
-    for result in finished:
-        record = _record(result, RunFolder(root / result.folder).summary() or {})
-        method = result.method.lower().replace("+", "_plus")
-        name = "-".join(re.sub(r"\W+", "_", x) for x in (method, result.task))
-        lines = ",\n".join(f"  {json.dumps(key)}: {json.dumps(x)}" for key, x in record.items())
-        (folder / f"{name}-seed{result.seed}.json").write_text(f"{{\n{lines}\n}}\n", "utf-8")
-    print(f"Recorded {len(finished)} runs in {folder}")
+def write(root: Path, path: Path) -> None:
+    """Adds the finished runs under `root` to the study's records. A run has at most one."""
+    new = [
+        _record(x, RunFolder(root / x.folder).summary() or {}) for x in collect(root) if x.counts
+    ]
+    earlier = [record for records in read(path).values() for record in records]
+    records = {_key(record): record for record in [*earlier, *new]}
+    text = "".join(json.dumps(records[key]) + "\n" for key in sorted(records))
+    with files.explaining(path := path.with_suffix(".jsonl")):
+        files.write_text(path, text)
+    print(f"Recorded {len(new)} runs in {path}")
 
 
-def read(folder: Path) -> dict[str, list[Record]]:
+def read(path: Path) -> dict[str, list[Record]]:
     """A study's records, by method."""
     methods: dict[str, list[Record]] = {}
-    for path in sorted(folder.glob("*.json")):
-        record = json.loads(path.read_text("utf-8"))
+    for record in map(json.loads, files.read(path := path.with_suffix(".jsonl")).splitlines()):
         if record["format"] > FORMAT:
             raise UserError(f"{path} is from a newer version.")
         methods.setdefault(record["method"], []).append(record)
     return methods
 
 
-def finished(folder: Path) -> dict[str, list[Record]]:
+def finished(path: Path) -> dict[str, list[Record]]:
     """As `read`, with the methods in the study's order and their runs by task and seed.
 
     It is empty until every run has a record, so that no study is judged at a lucky moment.
     """
-    study, found = study_of(folder), read(folder)
+    study, found = study_of(path), read(path)
     methods = {
-        name: sorted(
-            (x for x in found.get(name, ()) if _is_planned(x, study)),
-            key=lambda x: (x["task"], x["seed"]),
-        )
+        name: sorted((x for x in found.get(name, ()) if _is_planned(x, study)), key=_key)
         for name in axes.methods(study)
     }
     return methods if sum(map(len, methods.values())) == axes.count(study) else {}
@@ -76,11 +75,15 @@ def measure(run: Record) -> float:
     return float(np.mean(returns[len(returns) // 2 :]))
 
 
-def study_of(folder: Path) -> Study:
-    """The study whose records go in `folder`, from the file beside it. It needs no TensorFlow."""
-    statements = gin_files.read([folder.with_suffix(".gin")], [])
+def study_of(path: Path) -> Study:
+    """The study's own settings. Reading them needs no TensorFlow."""
+    statements = gin_files.read([path.with_suffix(".gin")], [])
     own = [x for x in statements if isinstance(x, Binding) and x.name == "Study"]
     return config.Maker(config.resolve(own, "Study")).make("Study")
+
+
+def _key(record: Record) -> tuple[str, str, int]:
+    return record["method"], record["task"], record["seed"]
 
 
 def _is_planned(run: Record, study: Study) -> bool:
@@ -109,6 +112,6 @@ def _record(result: Result, summary: dict[str, Any]) -> Record:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("root", type=Path)
-    parser.add_argument("folder", type=Path)
+    parser.add_argument("study", type=Path)
     arguments = parser.parse_args()
-    sys.exit(cli.run(lambda: write(arguments.root, arguments.folder)))
+    sys.exit(cli.run(lambda: write(arguments.root, arguments.study)))

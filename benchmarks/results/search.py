@@ -40,8 +40,8 @@ def load(folder: Path) -> list[Search]:
     """A search for each study in `folder` whose runs are all recorded, the best first."""
     searches = []
     for file in sorted(folder.glob("*.gin")):
-        if methods := records.finished(file.with_suffix("")):
-            [name] = records.study_of(file.with_suffix("")).configs
+        if methods := records.finished(file):
+            [name] = records.study_of(file).configs
             tried = [Tried(x.partition(" = ")[2], runs) for x, runs in methods.items()]
             searches.append(Search(name, file, tried))
     return sorted(searches, key=lambda search: -search.best.measure)

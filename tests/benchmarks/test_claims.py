@@ -76,7 +76,7 @@ def test_an_undecided_claim_says_how_many_seeds_would_settle_it(tmp_path):
 
 def test_a_claim_has_no_verdict_while_a_run_is_missing(tmp_path):
     root = two_arms(tmp_path, [0.19, 0.21, 0.21, 0.19])
-    (root / "study/B-hard-1.json").unlink()
+    recorded.lose_a_run(root / "study.jsonl")
     assert claims.judge(CLAIM, root) == ["", "Its runs are not all recorded."]
 
 

@@ -42,6 +42,15 @@ def test_a_record_holds_what_the_run_logged(tmp_path):
     assert_allclose(record["train/return"], list(returns.values()), atol=0.05)
 
 
+def test_recording_replaces_a_runs_record_and_keeps_the_others(tmp_path):
+    shutil.copytree(STORED / "sac", tmp_path / "runs/sac")
+    [run] = records.collect(tmp_path / "runs")
+    study = recorded.study(tmp_path / "study", {(run.method, run.task, x): 7 for x in (1, 0)})
+    records.write(tmp_path / "runs", study.with_suffix(".gin"))
+    found = records.read(study)[run.method]
+    assert [(x["seed"], x.get("eval/return")) for x in found] == [(0, None), (1, 7)]
+
+
 def test_a_record_holds_every_evaluation_and_the_last_ones_model_errors(tmp_path, monkeypatch):
     shutil.copytree(STORED / "sac", tmp_path / "runs/sac")
     [result] = records.collect(tmp_path / "runs")
@@ -80,8 +89,7 @@ def test_the_figure_of_a_study_without_evaluations_has_its_training_returns():
 
 @pytest.mark.parametrize("file", page.study_files().values(), ids=str)
 def test_every_run_of_a_study_is_reported(file):
-    folder = ROOT / file.with_suffix("")
-    assert records.finished(folder) == records.read(folder) != {}
+    assert records.finished(ROOT / file) == records.read(ROOT / file) != {}
 
 
 def test_a_study_is_finished_only_by_the_runs_that_it_planned(tmp_path):

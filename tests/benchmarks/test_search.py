@@ -35,7 +35,7 @@ def test_the_search_chooses_by_the_geometric_mean_of_the_tasks(tmp_path):
 
 
 def test_no_weight_is_chosen_while_one_of_its_runs_is_missing(tmp_path):
-    (searched(tmp_path, RETURNS) / "mico/W = 4-walk-100.json").unlink()
+    recorded.lose_a_run(searched(tmp_path, RETURNS) / "mico.jsonl")
     assert [x.name for x in search.load(tmp_path)] == ["SimSR"]
 
 
@@ -48,7 +48,7 @@ def test_the_deviations_by_hand(tmp_path):
 
 @pytest.mark.parametrize("found", search.load(ROOT / "control/claims/search"), ids=lambda x: x.name)
 def test_an_arm_has_the_weights_that_its_search_chose(found):
-    methods = axes.methods(records.study_of(found.file.with_suffix("")))
+    methods = axes.methods(records.study_of(found.file))
     file, chosen = methods[found.best.runs[0]["method"]]
     arm = {x.key: x.value for x in gin_files.read([found.file.parent / file], [])}
     assert gin_files.values("\n".join(chosen)).items() <= arm.items()
