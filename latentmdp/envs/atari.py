@@ -1,7 +1,7 @@
 """Atari 2600 games on ale-py, preprocessed as in Dopamine."""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import ale_py
 import cv2
@@ -41,7 +41,7 @@ class AtariEnv(gymnasium.Env[np.ndarray, int]):
 
     Args:
         game: Any usual spelling.
-        image_size: Height and width, reached by averaging over areas.
+        image_size: Height and width.
         action_repeat: Emulator frames per step.
         sticky_actions: Whether each frame repeats the previous action with probability 1/4.
         terminal_on_life_loss: Marks a lost life as `info['terminal']`, which ends the return that
@@ -54,6 +54,8 @@ class AtariEnv(gymnasium.Env[np.ndarray, int]):
             read them, such as Assault, begin alike every time.
         render_mode: For `gymnasium.make`. `render` returns an RGB array whatever this is.
         max_noops: A game begins with from one to this many frames of doing nothing.
+        resize: How the screen is shrunk: by averaging over areas, as in Dopamine and Gymnasium, or
+            by bilinear sampling, as in SPR's code.
     """
 
     metadata: dict[str, Any] = {"render_modes": ["rgb_array"]}  # noqa: RUF012
@@ -71,6 +73,7 @@ class AtariEnv(gymnasium.Env[np.ndarray, int]):
         vary_starts: bool = False,
         render_mode: str | None = None,
         max_noops: Count = 0,
+        resize: Literal["area", "bilinear"] = "area",
     ) -> None:
         self.name, self.action_repeat = find_game(game), action_repeat
         self.metadata = self.metadata | {"render_fps": 60 / action_repeat}
@@ -90,6 +93,7 @@ class AtariEnv(gymnasium.Env[np.ndarray, int]):
             raise UserError(f"AtariEnv.crop {crop} leaves fewer than {image_size} rows.")
         self._kept = slice(crop[0], height - crop[1])
         self._size = (image_size, image_size)
+        self._interpolation = {"area": cv2.INTER_AREA, "bilinear": cv2.INTER_LINEAR}[resize]
         self._screens = np.zeros((2, height, width), np.uint8)
         self.action_space = spaces.Discrete(len(self._actions))  # type: ignore[assignment]
         self.observation_space = spaces.Box(0, 255, (image_size, image_size, 1), np.uint8)
@@ -135,4 +139,4 @@ class AtariEnv(gymnasium.Env[np.ndarray, int]):
 
     def _observe(self) -> np.ndarray:
         screen = np.maximum(*self._screens[:, self._kept])
-        return cv2.resize(screen, self._size, interpolation=cv2.INTER_AREA)[..., None]
+        return cv2.resize(screen, self._size, interpolation=self._interpolation)[..., None]

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from gymnasium.wrappers import AtariPreprocessing
 from numpy.testing import assert_array_equal
+from scipy import ndimage
 
 from latentmdp.envs import slots
 from latentmdp.envs.atari import AtariEnv, find_game
@@ -52,6 +53,14 @@ def test_frames_match_gymnasiums_preprocessing():
         ours, theirs = env.step(action), reference.step(action)
         assert_array_equal(ours[0], theirs[0])
         assert ours[1] == theirs[1]
+
+
+def test_bilinear_resizing_samples_the_screen_at_each_pixels_centre():
+    env = AtariEnv("alien", resize="bilinear")
+    frame, screen = env.reset(seed=0)[0][..., 0], env.ale.getScreenGrayscale().astype(float)
+    expected = ndimage.zoom(screen, (84 / 210, 84 / 160), order=1, grid_mode=True, mode="nearest")
+    assert np.abs(frame - expected).max() <= 1
+    assert np.abs(AtariEnv("alien").reset(seed=0)[0][..., 0] - expected).max() > 10
 
 
 @pytest.mark.parametrize("terminal", [False, True])
