@@ -12,12 +12,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument(
         "--output_dir", type=cli.path, metavar="DIR", help="where it goes (default: --root_dir)"
     )
+    parser.add_argument(
+        "--metric",
+        metavar="NAME",
+        help="any name in metrics.jsonl, such as probe/pose_r2 (default: each run's usual score)",
+    )
     args = parser.parse_args(argv)
 
     def command() -> None:
         from latentmdp.studies.reports import page
 
-        page.write(args.root_dir, args.output_dir or args.root_dir)
+        page.write(args.root_dir, args.output_dir or args.root_dir, args.metric)
 
     return cli.run(command)
 

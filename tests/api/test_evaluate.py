@@ -10,6 +10,7 @@ from latentmdp.envs.control import ControlEnv
 from latentmdp.evaluation.pictures.neighbors import nearest
 from latentmdp.runs import launch
 from tests.helpers import lines, tiny
+from tests.studies.reports.made_up import sections
 
 
 @pytest.fixture(scope="module")
@@ -33,9 +34,33 @@ def test_an_early_checkpoint_repeats_its_logged_evaluation_without_replay(folder
     assert imageio.imread(tmp_path / "evaluation.mp4", plugin="FFMPEG").shape[0] == 6
 
 
-def test_other_angles_can_be_asked_for(folder, tmp_path):
+def test_no_evaluation_replaces_another_on_disk_or_in_the_report(folder, tmp_path):
+    run, tests = shutil.copytree(folder, tmp_path / "run"), tmp_path / "tests.gin"
+    flags, other = [f"--root_dir={run}", f"--gin_file={tests}"], "ControlEnv.task = 'walker_stand'"
+    for spheres, further in [(1, "train.eval_envs = 2"), (2, ""), (2, other)]:
+        condition = [f"ControlEnv.num_spheres = {spheres}"]
+        tests.write_text(f"train.conditions = {{'few': {condition}}}\n{further}")
+        assert evaluate.main(flags) == 0
+    stored = [json.loads(x.read_text()) for x in run.glob("evaluations/*/evaluation.json")]
+    assert sorted(x["changes"] for x in stored) == [[], [other], ["train.eval_envs = 2"]]
+    table = sections(run)["conditions"]
+    means = {
+        x: float(cell.split()[0])
+        for x, cell in zip(table.header[2:], table.rows[0][2:], strict=True)
+    }
+    for record in stored:
+        bindings = record["definitions"]["few"] + [other] * (other in record["changes"])
+        label = f"few ({', '.join(bindings)})"
+        assert means[label] == pytest.approx(record["eval/return/few"], rel=0.01)
+
+
+def test_other_angles_can_be_asked_for_and_earlier_results_are_kept(folder, tmp_path):
+    (tmp_path / "evaluation.json").write_text("the first")
+    (tmp_path / "model.png").write_text("its picture")
     results = scores(folder, tmp_path, "--gin_param=ControlEnv.eval_angles = (90,)")
     assert (results["frames"], results["eval/return/angle_+90"]) == (48, results["eval/return"])
+    kept = {path.name: path.read_text() for path in tmp_path.glob("earlier-1/*")}
+    assert kept == {"evaluation.json": "the first", "model.png": "its picture"}
 
 
 def test_a_wrong_angle_reaches_the_context_and_not_the_camera():

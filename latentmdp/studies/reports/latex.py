@@ -1,23 +1,16 @@
 """Writes a table as LaTeX that needs only the package booktabs."""
 
-from collections.abc import Sequence
-
-# Names are the user's text, so none of their characters may act as a command.
-_ESCAPES = str.maketrans(
-    {character: f"\\{character}" for character in "&%$#_{}"}
-    | {character: f"{{{character}}}" for character in "[]*"}  # These could extend a line's end.
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "\n": " "}
-    | {"±": r"$\pm$", "×": r"$\times$", "−": "$-$"}
-    | {"α": r"$\alpha$", "β": r"$\beta$", "γ": r"$\gamma$", "λ": r"$\lambda$", "τ": r"$\tau$"}
-)
+from latentmdp.studies.reports import markup
+from latentmdp.studies.reports.sections import Section
 
 
-def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    """The first column is set to the left, and the others to the right."""
-    head, *body = (
-        " & ".join(x.translate(_ESCAPES) for x in row) + r" \\" for row in [header, *rows]
-    )
-    begin = rf"\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}"
+def table(section: Section) -> str:
+    """The first column, which has the methods, is set to the left, and the others to the right."""
+    rows = [[markup.latex(name) for name in section.header]]
+    rows += [[markup.latex(x, not at) for at, x in enumerate(row)] for row in section.rows]
+    for row, column in section.best:
+        rows[row + 1][column] = rf"\textbf{{\boldmath {rows[row + 1][column]}}}"
+    head, *body = (" & ".join(row) + r" \\" for row in rows)
+    begin = rf"\begin{{tabular}}{{l{'r' * (len(section.header) - 1)}}}"
     lines = [begin, r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"]
     return "\n".join(lines) + "\n"

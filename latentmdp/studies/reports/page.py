@@ -15,33 +15,26 @@ from matplotlib.figure import Figure
 
 from latentmdp.errors import UserError
 from latentmdp.storage import files
-from latentmdp.studies.reports import latex, results, sections, tables
+from latentmdp.studies.reports import contents, latex, results, sections
 from latentmdp.studies.reports.sections import Section
 
 _GENERATOR = '<meta name="generator" content="latentmdp">'
 # The files that reports have written in report/ are listed there, in a file of this name.
 _LIST = ".written"
-# Names are the user's text, so a $ in one is not mathematics. Fonts are embedded as TrueType.
-_STYLE: Any = {"text.parse_math": False, "pdf.fonttype": 42}
+# `markup` relies on the first two, whatever a user's matplotlibrc says. Fonts are TrueType.
+_STYLE: Any = {"text.parse_math": True, "text.usetex": False, "pdf.fonttype": 42}
 
 log = logging.getLogger(__name__)
 
 
-def write(root: Path, output: Path) -> None:
-    found = results.collect(root)
+def write(root: Path, output: Path, metric: str | None = None) -> None:
+    """Without a `metric`, it shows each run's usual score, with its success and its probes."""
+    found = results.collect(root, metric)
     page, folder = output / "report.html", output / "report"
     if page.exists() and _GENERATOR.encode() not in files.read(page):
         raise _foreign(page)
-    envs = list(dict.fromkeys(result.env for result in found if result.state != "damaged"))
     with matplotlib.rc_context(_STYLE), files.explaining(output):
-        parts = [
-            section._replace(name=f"{_plain(env)}_{section.name}", title=f"{env}: {section.title}")
-            if len(envs) > 1
-            else section
-            for env in envs
-            for own in [[x for x in found if x.env == env]]
-            for section in [*tables.sections(own), *sections.Comparison(own).sections()]
-        ] + [sections.runs(found)]
+        parts = contents.of(found, further_metrics=metric is None)
         counts = collections.Counter(result.state for result in found)
         html = _template().render(title=root.resolve().name, counts=counts, sections=parts)
         names = {f"{part.name}.csv" for part in parts}
@@ -110,7 +103,7 @@ def _write_files(section: Section, folder: Path) -> None:
         with files.replacing(folder / f"{section.name}.pdf") as path:
             section.figure.savefig(path)
     if section.for_paper:
-        files.write_text(folder / f"{section.name}.tex", latex.table(section.header, section.rows))
+        files.write_text(folder / f"{section.name}.tex", latex.table(section))
     # The byte-order mark tells a spreadsheet that this is UTF-8.
     with (
         files.replacing(folder / f"{section.name}.csv") as path,
@@ -123,7 +116,3 @@ def _inert(value: Any) -> Any:
     """Keeps a spreadsheet from running text as a formula."""
     is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{value}" if is_formula else value
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"\W", "_", name)

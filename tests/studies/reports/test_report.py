@@ -1,38 +1,17 @@
-import csv
 import json
 import re
-import shutil
-
-import pytest
 
 from latentmdp import report
-from latentmdp.storage.folder import RunFolder
 from latentmdp.studies.jobs import Job
-from latentmdp.studies.reports import results
 from tests.helpers import STORED
+from tests.studies.reports.made_up import add, add_job, table
 
 HOSTILE = '=HYPERLINK("x") <script>$\\oops$</script>'
-
-
-def add(folder, kind, seed, scores, *bindings, task="walker_stand", finished=True):
-    """A run folder with a stored run's settings, and these lines of metrics."""
-    folder.mkdir(parents=True)
-    settings = [RunFolder(STORED / kind).settings(), f"train.seed = {seed}", *bindings]
-    (folder / "config.gin").write_text("\n".join([*settings, "train.eval_episodes = 1"]))
-    lines = [{"frames": 100 * (i + 1)} | score for i, score in enumerate(scores)]
-    (folder / "metrics.jsonl").write_text("".join(json.dumps(x) + "\n" for x in lines) + '{"fra')
-    if finished:
-        (folder / "summary.json").write_text(json.dumps({"frames": 200, "environment": task}))
 
 
 def evaluations(final):
     angles = {"eval/return/angle_-45": final - 10, "eval/return/angle_+0": final + 10}
     return [{"eval/return": 1.0}, {"eval/return": final} | angles]
-
-
-def table(root, name):
-    with (root / "report" / f"{name}.csv").open(encoding="utf-8-sig", newline="") as file:
-        return list(csv.reader(file))[1:]
 
 
 def test_a_running_study_with_awkward_names(tmp_path):
@@ -64,35 +43,6 @@ def test_a_running_study_with_awkward_names(tmp_path):
     assert (tmp_path / "report/iqm.pdf").read_bytes().startswith(b"%PDF")
 
 
-def test_only_runs_with_the_same_settings_are_one_method(tmp_path):
-    same = ["train.log_every = 7", "ControlEnv.task = 'walker_run'", "ControlEnv.angle_error = 0"]
-    other = ["SAC.discount = 0.5", "train.num_frames = 9", "ControlEnv.eval_angles = (3,)"]
-    other += ["ControlEnv.angle_error = 5"]  # The stored run is from before this parameter.
-    for seed, binding in enumerate(["", *same, *other]):
-        add(tmp_path / str(seed), "sac", seed, evaluations(1.0), binding)
-    shutil.copytree(tmp_path / "0", tmp_path / "copy")
-    found = sorted(results.collect(tmp_path), key=lambda result: result.folder)
-    methods = [result.method for result in found]
-    assert [methods.index(method) for method in methods] == [0, 0, 0, 0, 4, 5, 6, 7, 0]
-    assert [result.counts for result in found] == [True] * 8 + [False]
-
-
-def test_games_stand_beside_the_papers_table(tmp_path):
-    for name, game, score, bindings in [
-        ("a", "pong", -20.0, ["C51.objectives = []"]),
-        ("b", "pong", -10.0, []),
-        ("c", "alien", 200.0, ["C51.objectives = []"]),
-        ("d", "alien", 150.0, []),
-    ]:
-        lines = [{"train/return": 0.0}, {"train/return": 9e9, "eval/return": score}]
-        add(tmp_path / name, "c51", 0, lines, *bindings, task=game)
-    for _ in range(2):
-        assert report.main([f"--root_dir={tmp_path}"]) == 0
-    alien, pong = table(tmp_path, "games")
-    assert (alien[1], float(alien[4]), float(pong[4])) == ("alien", -25, 50)
-    assert float(alien[5]) == pytest.approx(100 * (6160.7 / 4338.3 - 1))
-
-
 def test_other_folders_and_files_are_left_alone(tmp_path, capsys):
     assert report.main([f"--root_dir={tmp_path}"]) == 2
     assert "holds no run" in capsys.readouterr().err
@@ -114,40 +64,22 @@ def test_tables_for_a_paper_follow_the_studys_order_and_keep_names_as_text(tmp_p
     assert report.main([f"--root_dir={tmp_path}"]) == 0
     # The standard error is 100 / √3, and Student's t for three seeds is 4.303.
     assert table(tmp_path, "conditions") == [
-        ["[z] 100% $_", "200 ± 248 (3)", "−2.00 ± 2.48 (3)", ""],
-        ["a", "200 ± 248 (3)", "−2.00 ± 2.48 (3)", "7.00 (1)"],
+        ["[z] 100% $_", "200 ± 248 (3)", "−2.00 ± 2.48 (3)", "", "99.0"],
+        ["a", "200 ± 248 (3)", "−2.00 ± 2.48 (3)", "7.00 (1)", "99.0"],
     ]
     row = r"{[}z{]} 100\% \$\_ & 200 $\pm$ 248 (3) \\"
     assert row in (tmp_path / "report/table.tex").read_text().splitlines()
     shares = [round(float(row[2]), 2) for row in table(tmp_path, "profiles") if row[0] == "a"]
-    assert shares == [1, 0.67, 0.33, 0]
+    assert shares == [0.67, 0.33, 0]
     assert table(tmp_path, "curves")[-1] == ["a", "walker", "2", "eval/return", "200", "300.0"]
 
 
-def test_an_offline_run_that_has_not_begun_belongs_to_its_method(tmp_path):
-    offline = "train.env = None\ntrain.data = @Dataset()\nDataset.path = 'x'"
-    add(tmp_path / "a", "sac", 0, [{"probe/pose_r2": 0.1}, {"probe/pose_r2": 0.4}], offline)
-    add(tmp_path / "b", "sac", 1, [], offline, finished=False)
-    done, waiting = sorted(results.collect(tmp_path), key=lambda result: result.folder)
-    assert (done.method, done.score) == (waiting.method, 0.4)
-
-
-def test_atari_100k_is_normalised_and_stands_beside_published_scores(tmp_path):
-    protocol = "train.num_frames = 400_000\nAtariEnv.episode_frames = 108_000"
-    protocol += "\nAtariEnv.sticky_actions = False"
-    for game, score in {"pong": 14.6, "boxing": 0.1, "freeway": 7.4}.items():
-        add(tmp_path / game, "c51", 0, [{"eval/return": score}] * 2, protocol, task=game)
+def test_a_report_on_another_metric_replaces_the_last(tmp_path):
+    for method, score in {r"$\beta$-VAE": 0.5, "b": 0.25}.items():
+        add_job(tmp_path, method, 0, [{"probe/pose_r2": score}, {"eval/return": 1 - score}])
     assert report.main([f"--root_dir={tmp_path}"]) == 0
-    assert table(tmp_path, "human")[0][1:] == ["3", "0.417", "0.250", "0.417", "", ""]
-    assert float(table(tmp_path, "iqm")[0][1]) == pytest.approx(1.25 / 3)
-    assert table(tmp_path, "table")[-1] == ["SPR, published", "35.7", "19.3", "−5.4"]
-
-
-@pytest.mark.parametrize(("spheres", "theirs"), [(0, [["DreamerV3, published", "875"]]), (1, [])])
-def test_published_control_scores_are_for_the_clean_task_alone(tmp_path, spheres, theirs):
-    bindings = ["ControlEnv.angle_range = [0, 0]", "ControlEnv.eval_angles = (0.0,)"]
-    bindings += [f"ControlEnv.num_spheres = {spheres}", "ControlEnv.episode_frames = 1000"]
-    bindings += ["train.num_frames = 200_000"]
-    add(tmp_path / "run", "sac", 0, evaluations(1.0), *bindings, task="walker_walk")
-    assert report.main([f"--root_dir={tmp_path}"]) == 0
-    assert table(tmp_path, "table")[2:] == theirs
+    assert (tmp_path / "report/probe_pose_r2.pdf").exists()
+    assert report.main([f"--root_dir={tmp_path}", "--metric=probe/pose_r2"]) == 0
+    assert not (tmp_path / "report/probe_pose_r2.pdf").exists()
+    assert re.findall("<strong>(.*?)<", (tmp_path / "report.html").read_text()) == ["0.500 (1)"]
+    assert r"$\beta$-VAE & \textbf" in (tmp_path / "report/table.tex").read_text()
