@@ -53,7 +53,10 @@ def text(studies: Studies) -> str:
     given = {"published": published, "games": games, "searches": searches}
     given |= {"deviations": search.deviations(searches)}
     given |= {"claims": claims, "standings": standings, "latents": offline}
-    return template.render(studies, studies=studies, files=study_files(), **given)
+    groups = [runs for study in studies.values() for runs in study.values()]
+    groups += [tried.runs for found in searches for tried in found.tried]
+    seconds = sum(run["seconds"] for runs in groups for run in runs)
+    return template.render(studies, seconds=seconds, **given)
 
 
 def figure(methods: standings.Methods) -> Figure:
