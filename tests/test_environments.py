@@ -13,10 +13,11 @@ import latentmdp
 from latentmdp import train
 from latentmdp.envs.registered import GymEnv
 from latentmdp.evaluation.returns import step_limit
+from latentmdp.runs.experiment import Experiment
 from latentmdp.storage.folder import RunFolder
 from tests import toys
 from tests.faults import no_pictures  # noqa: F401
-from tests.helpers import ROOT, lines
+from tests.helpers import ROOT, lines, opened
 
 NO_UPDATES = "train.warmup_frames = 9000"
 
@@ -150,6 +151,17 @@ def test_a_registered_environment_trains_with_a_worker_and_resumes_exactly(
         assert train.main([f"--gin_file={config}", f"--root_dir={tmp_path / folder}", *flags]) == 0
     assert lines(tmp_path / "whole")[-1]["updates"] > 0
     assert lines(tmp_path / "whole") == lines(tmp_path / "broken")
+
+
+@pytest.mark.parametrize(("counts", "steps"), [(True, 5), (False, 20)])
+def test_a_run_lasts_for_the_frames_that_the_emulator_counts(counts, steps):
+    pong = ["train.env = @GymEnv", "GymEnv.id = 'ale_py:ALE/Pong-v5'", "GymEnv.action_repeat = 2"]
+    pong += ["GymEnv.image_size = 8", f"Observations.count_skipped_frames = {counts}", NO_UPDATES]
+    with Experiment.read([], [*toys.TINY, *pong]) as experiment:
+        source = opened(experiment)
+        for _ in range(steps):
+            source.start_tick(), source.finish_tick()
+        assert source.progress == 40
 
 
 def test_a_device_that_cannot_render_is_named_by_its_variable():

@@ -11,11 +11,19 @@ from latentmdp.spec import Spec
 
 @dataclasses.dataclass(frozen=True)
 class Interface:
-    """How an environment or a dataset is read and acted in. `title` names it in reports."""
+    """How an environment or a dataset is read and acted in.
+
+    Attributes:
+        title: Its name in reports.
+        task: The simulator's own name, under any wrappers. A dataset may not know it.
+        action_repeat: The frames in a step. A dataset may not know them either.
+    """
 
     title: str
     layout: Layout
     actions: Actions
+    task: str | None = None
+    action_repeat: int | None = None
 
     def spec(self, frame_stack: int) -> Spec:
         """An agent stacks at least as many frames as the environment does."""
@@ -41,7 +49,8 @@ class Interface:
     def from_json(cls, text: str) -> Self:
         fields = json.loads(text)
         actions = Actions(**with_tuples(fields["actions"]))
-        return cls(fields["title"], Layout.from_json(fields["layout"]), actions)
+        title, layout = fields["title"], Layout.from_json(fields["layout"])
+        return cls(title, layout, actions, fields.get("task", title), fields.get("action_repeat"))
 
     def _words(self) -> list[str]:
         layout, actions = self.layout, self.actions

@@ -13,6 +13,7 @@ Row = dict[str, np.ndarray]
 Key = tuple[str | int, ...]  # The way to one array, through dicts and tuples.
 # Time in a stack, views of one state, cameras, height, width and channels.
 AXES = "TVNHWC"
+SLACK = 0.01  # Of a declared range, by which rounding may take a value beyond it.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,6 +40,10 @@ class Part:
             raise ValueError(f"`{self.name}` with shape {values.shape}, but declares {self.shape}")
         return values.reshape(self.shape)
 
+    def can_hold(self, dtype: np.dtype) -> bool:
+        """Whether values of this type are what it declares. Floats are not taken for integers."""
+        return dtype.kind in ("biuf" if np.dtype(self.dtype).kind == "f" else "biu")
+
     def find(self, observation: Any) -> np.ndarray:
         for step in self.key:
             observation = observation[step]
@@ -60,13 +65,23 @@ class Image(Part):
     def size(self, axis: str) -> int:
         return self.shape[self.axes.index(axis)] if axis in self.axes else 1
 
+    def is_exceeded(self, values: np.ndarray) -> bool:
+        if values.dtype == np.uint8 and self.low <= 0 and self.high >= 255:
+            return False
+        slack = SLACK * (self.high - self.low)
+        return values.min() < self.low - slack or values.max() > self.high + slack
+
+    def is_flattened(self, values: np.ndarray) -> bool:
+        """Whether they differ, but would all be read as much the same grey."""
+        return values.dtype.kind == "f" and 0 < np.ptp(values) <= (self.high - self.low) / 128
+
     def read(self, values: np.ndarray) -> np.ndarray:
         """uint8 [steps, views, height, width, channels], from [steps, *shape]."""
         if self._is_plain and values.dtype == np.uint8:
             return values.reshape(len(values), -1, *self.shape[-3:])
         padded = values.reshape(*values.shape, *[1] * (len(AXES) - len(self.axes)))
         newest = padded.transpose(self._order)[:, -1]
-        if (self.low, self.high) != (0, 255) or newest.dtype.kind == "f":
+        if (self.low, self.high) != (0, 255) or newest.dtype != np.uint8:
             share = (newest.astype(np.float32) - self.low) / (self.high - self.low)
             newest = np.rint(255 * share.clip(0, 1))
         return newest.astype(np.uint8, copy=False).reshape(*newest.shape[:4], -1)
@@ -104,6 +119,13 @@ class Vector(Part):
         if self.choices:
             return sum(count for _, count in self.choices)
         return int(np.prod(self.shape[-1:] if self.per_view else self.shape))
+
+    def allows(self, values: np.ndarray) -> bool:
+        """Whether each discrete number, of one step or of several, is one of its choices."""
+        if not self.choices:
+            return True
+        (first, count), flat = np.transpose(self.choices), values.reshape(-1, len(self.choices))
+        return bool(((first <= flat) & (flat < first + count)).all())
 
     def read(self, values: np.ndarray, views: int) -> np.ndarray:
         """float32 [steps, views, size], from [steps, *shape]."""

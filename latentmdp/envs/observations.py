@@ -34,6 +34,8 @@ class Observations:
             the Number of a camera, and Views of one state. It is one string, or one for each name.
         ranges: For images by name, the values that are black and white, if not those declared.
         image_size: The height and width that images are resized to.
+        count_skipped_frames: Whether a run's frames include those that ALE or a wrapper skips
+            between two observations. Without it, only the outermost `action_repeat` counts.
     """
 
     images: Sequence[str] | None = None
@@ -41,6 +43,7 @@ class Observations:
     axes: str | dict[str, str] | None = None
     ranges: dict[str, tuple[float, float]] | None = None
     image_size: Annotated[int, Range(1, 2048)] | None = None
+    count_skipped_frames: bool = True
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,6 +56,10 @@ class Reading:
     """
 
     given: Observations | None
+
+    def has_range(self, image: Image) -> bool:
+        """Whether its black and white are settled, so that any value beyond them is clipped."""
+        return not self.given or image.name in (self.given.ranges or {})
 
     def of_env(self, env: gymnasium.Env) -> Layout:
         size = env.get_wrapper_attr("resize_to") if env.has_wrapper_attr("resize_to") else None
@@ -187,6 +194,8 @@ def _image(key: Key, space: Any, given: Observations, stack: int) -> Image:
             f"letter for each axis, none twice: H and W, and any of {', '.join('CTNV')}."
         )
     declared = (space.low.min(), space.high.max()) if isinstance(space, spaces.Box) else (0, 1)
+    if space.dtype.kind in "iu" and declared[1] >= 2**31 - 1:  # That is only its type's limit.
+        declared = (0, 255)
     low, high = map(float, (given.ranges or {}).get(name, declared))
     if not -_UNBOUNDED < low < high < _UNBOUNDED:
         raise UserError(

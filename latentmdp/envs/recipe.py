@@ -11,7 +11,7 @@ import cloudpickle
 import gymnasium
 
 from latentmdp.config import Factory
-from latentmdp.envs import graphics
+from latentmdp.envs import graphics, skipping
 from latentmdp.envs.observations import Reading
 from latentmdp.envs.slots import OLD_GYM
 from latentmdp.errors import UserError
@@ -40,6 +40,8 @@ class Recipe:
         self._check_kind(env, self.factory)
         for wrapper in self.wrappers:
             self._check_kind(env := wrapper(env), wrapper)
+        if self.reading.given and self.reading.given.count_skipped_frames:
+            env = skipping.declaring(env)
         if graphics.has_renderer(env):
             for name in ("reset", "step", "render"):
                 _precede(env, name, graphics.enter_context)

@@ -21,7 +21,7 @@ class GymEnv(gymnasium.Wrapper):
         options: Keyword arguments for `gymnasium.make`, such as `max_episode_steps`.
         from_render: Observes what the environment renders, instead of its own observation.
         image_size: Height and width to resize to. None keeps them.
-        action_repeat: Frames per step. Their rewards are summed.
+        action_repeat: How many of its own steps an action is held for. Their rewards are summed.
     """
 
     def __init__(

@@ -8,15 +8,15 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from latentmdp.envs import skipping
 from latentmdp.envs.actions import Actions
 from latentmdp.envs.interface import Interface
-from latentmdp.envs.layout import Image, Part, Row, Vector
+from latentmdp.envs.layout import SLACK, Image, Part, Row, Vector
 from latentmdp.envs.observations import Observations, Reading, leaves
 from latentmdp.errors import EnvError
 
 EnvFactory = Callable[[], gymnasium.Env]
 _LARGEST = float(np.finfo(np.float32).max)
-_SLACK = 0.01  # Of a declared range, by which rounding may take a value beyond it.
 OLD_GYM = (
     "That is the old Gym interface. In Gymnasium's, reset(seed=, options=) returns (observation, "
     "info) and step returns (observation, reward, terminated, truncated, info). Change the "
@@ -56,7 +56,10 @@ def preload(env: gymnasium.Env) -> None:
 
 def describe(env: gymnasium.Env, reading: Reading) -> Interface:
     """Or a `UserError` that says why the environment cannot be used."""
-    return Interface(title(env), reading.of_env(env), Actions.of(env.action_space))
+    inner = env.unwrapped
+    task = str(getattr(inner, "name", None) or (inner.spec.id if inner.spec else title(env)))
+    layout, actions = reading.of_env(env), Actions.of(env.action_space)
+    return Interface(title(env), layout, actions, task, skipping.frames_per_step(env))
 
 
 class Slot:
@@ -109,12 +112,8 @@ class Slot:
         row = self.run(np.array(0) if self.actions.discrete else np.zeros(self.actions.count, "f"))
         for image in self.layout.images:
             values = image.find(self.observation)
-            if values.dtype.kind == "f" and 0 < np.ptp(values) <= (image.high - image.low) / 128:
-                log.warning(
-                    "Warning: `%s` is declared from %g to %g, but its first values lie from %g to "
-                    "%g, so they all look alike. If that is their range, set Observations.ranges.",
-                    *(image.name, image.low, image.high, values.min(), values.max()),
-                )
+            if image.is_flattened(values) and not self._reading.has_range(image):
+                raise self._range_fault(image, values)
         return row
 
     def _row(
@@ -161,7 +160,7 @@ class Slot:
             values = part.shaped(values)
         except ValueError as error:
             raise self._fault(f"returned {error}") from None
-        if values.dtype.kind not in ("biuf" if np.dtype(part.dtype).kind == "f" else "biu"):
+        if not part.can_hold(values.dtype):
             raise self._fault(
                 f"returned {name} as {values.dtype}, but declares {part.dtype}",
                 "Make its observation_space say what it returns.",
@@ -169,35 +168,27 @@ class Slot:
         if values.dtype.kind == "f" and not np.isfinite(values).all():
             raise self._fault(f"returned {name} with a value of {values[~np.isfinite(values)][0]}")
         if isinstance(part, Image):
-            self._check_image(part, values)
+            if not self._reading.has_range(part) and part.is_exceeded(values):
+                raise self._range_fault(part, values)
         elif isinstance(part, Vector) and part not in self._warned:
             self._check_vector(part, values)
         return values
 
-    def _check_image(self, image: Image, values: np.ndarray) -> None:
-        given = self._reading.given
-        if not given or image.name in (given.ranges or {}):  # Then the user asks for clipping.
-            return
-        if values.dtype == np.uint8 and image.low <= 0 and image.high >= 255:
-            return
-        low, high, slack = values.min(), values.max(), _SLACK * (image.high - image.low)
-        if low < image.low - slack or high > image.high + slack:
-            raise self._fault(
-                f"returned `{image.name}` with values from {low:g} to {high:g}, but declares "
-                f"{image.low:g} to {image.high:g}",
-                "Mend its observation_space, or set Observations.ranges.",
-            )
+    def _range_fault(self, image: Image, values: np.ndarray) -> EnvError:
+        return self._fault(
+            f"returned `{image.name}` with values from {values.min():g} to {values.max():g}, but "
+            f"declares {image.low:g} to {image.high:g}",
+            "Mend its observation_space, or set Observations.ranges.",
+        )
 
     def _check_vector(self, vector: Vector, values: np.ndarray) -> None:
         space, flat = self._spaces[vector.key], values.ravel()
-        if vector.choices:
-            first, count = np.transpose(vector.choices)
-            if ((flat < first) | (flat >= first + count)).any():
-                raise self._fault(f"returned `{vector.name}` = {values}, which is not in {space}")
-        elif isinstance(space, spaces.Box):
+        if not vector.allows(values):
+            raise self._fault(f"returned `{vector.name}` = {values}, which is not in {space}")
+        if isinstance(space, spaces.Box):
             beyond = np.maximum(space.low - values.astype(float), values - space.high.astype(float))
             # Many simulators overshoot their bounds, and the numbers are still of use.
-            if (beyond > _SLACK * np.abs(values)).any():
+            if (beyond > SLACK * np.abs(values)).any():
                 self._warned.add(vector)
                 worst = flat[beyond.argmax()]
                 fault = f"returned {worst:g} in `{vector.name}`, outside its declared bounds"

@@ -6,6 +6,7 @@ from gymnasium.utils.env_checker import check_env
 
 from latentmdp.envs import slots
 from latentmdp.envs.actions import Actions
+from latentmdp.envs.observations import Observations, Reading
 from latentmdp.envs.registered import GymEnv
 from latentmdp.errors import EnvError, UserError
 from tests.toys import picture
@@ -122,11 +123,19 @@ def test_harmless_slips_are_read_as_meant(caplog):
     assert "3 in `observation`, outside its declared bounds" in caplog.text
 
 
-def test_frames_that_use_a_sliver_of_their_range_get_a_warning(caplog):
+def test_frames_that_use_a_sliver_of_their_range_are_refused():
     env = Echo(spaces.Box(0, 255, BLACK.shape))
     env.step = lambda _: (np.linspace(0, 1, 90).reshape(BLACK.shape), 0, False, False, {})
-    slots.Slot(env).run(slots.Trial())
-    assert "declared from 0 to 255, but its first values lie from 0 to 1" in caplog.text
+    with pytest.raises(EnvError, match=r"from 0 to 1, but declares 0 to 255.*Observations\.ranges"):
+        slots.Slot(env).run(slots.Trial())
+    told = Reading(Observations(ranges={"observation": (0, 1)}))
+    assert slots.Slot(env, told).run(slots.Trial())["pixels"].max() == 255
+
+
+def test_an_image_with_only_its_integer_types_bounds_keeps_its_brightness():
+    env = Echo(spaces.Box(-np.inf, np.inf, BLACK.shape, np.int64))
+    env.reset = lambda **_: (BLACK.astype(int) + 7, {})
+    assert slots.Slot(env).run(slots.Reset(0))["pixels"].mean() == 7
 
 
 def test_a_registered_environment_is_rendered_resized_and_repeated():
