@@ -4,20 +4,20 @@ import contextlib
 import copy
 import itertools
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 import tqdm
 
-from latentmdp import seeds
+from latentmdp import seeds, stops
 from latentmdp.api import export
 from latentmdp.data.datasets import minari_files
 from latentmdp.data.rollout import Player
 from latentmdp.envs import slots
 from latentmdp.envs.observations import stack_size
 from latentmdp.envs.pool import Pool
-from latentmdp.errors import UserError
+from latentmdp.errors import StoppedError, UserError
 from latentmdp.evaluation import returns
 from latentmdp.runs import opening
 from latentmdp.runs.experiment import Experiment
@@ -30,44 +30,82 @@ def record(
 ) -> None:
     """Plays `train.eval_episodes` episodes in the environment of training, with all its views.
 
-    `random_share` of the actions are random ones instead of the policy's.
+    `random_share` of the actions are random ones instead of the policy's. Whatever ends it early,
+    the episodes so far are kept, and the one in progress is kept as cut.
     """
     export.check_destination(output)
     minari_files.import_minari()
     with opening.load(folder, checkpoint, changes).experiment as experiment:
         if not (experiment.agent.acts and experiment.make_env):
             raise UserError(f"The run in {folder} lacks a policy or an environment to record.")
-        with contextlib.closing(Pool([experiment.make_env], workers=0)) as pool:
-            slot, count = pool.slot(0), max(experiment.settings.eval_episodes, 1)
-            numbers = tqdm.trange(count, unit=" episodes", disable=None)
-            episodes = (_play(experiment, pool, number, random_share) for number in numbers)
-            notes = {"environment": experiment.title, "random_share": random_share}
-            notes |= {"stack": stack_size(slot.env), "size": slot.layout.resize}
-            spaces = slot.env.observation_space, slot.env.action_space
-            minari_files.write(output, episodes, *spaces, notes)
-    log.info("Recorded %d episode%s in %s", count, "s" * (count > 1), output)
+        pool = Pool([experiment.make_env], workers=0)
+        with contextlib.closing(pool), stops.catching_signals() as signals:
+            writer = _writer(experiment, pool.slot(0), output, random_share)
+            count = max(experiment.settings.eval_episodes, 1)
+            try:
+                for number in tqdm.trange(count, unit=" episodes", disable=None):
+                    _play(experiment, pool, number, random_share, writer, lambda: bool(signals))
+                    if signals:
+                        break
+            except StoppedError:  # The environment hung after a signal.
+                pass
+            finally:
+                if written := writer.count:
+                    log.info("Recorded %d episode%s in %s", written, "s" * (written > 1), output)
+    if signals:
+        raise StoppedError(signals[0], "Stopped. What was played is saved.")
+
+
+def _writer(
+    experiment: Experiment, slot: slots.Slot, output: Path, random_share: float
+) -> minari_files.Writer:
+    played = experiment.played
+    notes = {
+        "environment": played.title,
+        "task": played.task,
+        "action_repeat": played.action_repeat,
+        "random_share": random_share,
+        "stack": stack_size(slot.env),
+        "size": slot.layout.resize,
+    }
+    return minari_files.Writer(output, slot.env.observation_space, slot.env.action_space, notes)
 
 
 def _play(
-    experiment: Experiment, pool: Pool, number: int, random_share: float
-) -> minari_files.Episode:
+    experiment: Experiment,
+    pool: Pool,
+    number: int,
+    random_share: float,
+    writer: minari_files.Writer,
+    stopping: Callable[[], bool],
+) -> None:
     slot, player = pool.slot(0), Player(pool, 1, experiment.compiled)
     rng = seeds.generator(experiment.settings.seed, "record", number)
-    seed, observations, actions, rewards = int(rng.integers(2**31)), [], [], []
+    episode, taken = minari_files.Episode(int(rng.integers(2**31))), []
 
     def choose() -> np.ndarray:
         chosen = player.choose(rng, None)
         if rng.random() < random_share:
             chosen = experiment.agent.spec.random_actions(rng, 1)
-        actions.append(slot.actions.own(chosen[0]))
+        taken.append(slot.actions.own(chosen[0]))
         return chosen
 
     limit = returns.step_limit(slot.env, experiment.settings.eval_max_steps)
-    for rows in itertools.islice(player.play([slots.Reset(seed)], choose), limit + 1):
-        observations.append(copy.deepcopy(slot.observation))  # It may reuse its arrays.
-        rewards.append(float(rows[0]["reward"]))
-    if not rows[0]["last"]:
+    try:
+        for rows in itertools.islice(player.play([slots.Reset(episode.seed)], choose), limit + 1):
+            row = rows[0]
+            episode.observations.append(copy.deepcopy(slot.observation))  # It may reuse its arrays.
+            episode.terminals.append(bool(row["terminal"]))
+            if taken:
+                episode.actions.append(taken.pop())
+                episode.rewards.append(float(row["reward"]))
+                episode.terminated = bool(row["terminal"] and row["last"])
+            if stopping():
+                return
+    finally:
+        if episode.rewards:
+            writer.add(episode)
+    if not row["last"]:
         log.warning(
             "Warning: episode %d was cut at %d steps, by train.eval_max_steps.", number, limit
         )
-    return minari_files.Episode(seed, observations, actions, rewards[1:], bool(rows[0]["terminal"]))

@@ -1,6 +1,7 @@
 """What a reader of one format offers, and what the readers share."""
 
 import contextlib
+import json
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
@@ -11,14 +12,13 @@ import numpy as np
 from latentmdp.envs.actions import Actions
 from latentmdp.envs.interface import Interface
 from latentmdp.envs.layout import Layout, Part
+from latentmdp.envs.observations import Reading
 from latentmdp.errors import UserError
 from latentmdp.storage.ring import Rows
 
-# What the libraries raise on a file that is cut short, or is not what its name says.
-_DAMAGE = (
-    *(OSError, ValueError, LookupError, EOFError, TypeError, AssertionError, RuntimeError),
-    *(zipfile.BadZipFile, zlib.error),
-)
+# What the libraries raise on a file that is cut short, and on one that holds something else.
+_DAMAGE = (OSError, EOFError, zipfile.BadZipFile, zlib.error, json.JSONDecodeError)
+_ODDITY = (ValueError, LookupError, TypeError, AssertionError, RuntimeError)
 
 
 class Reader:
@@ -27,13 +27,15 @@ class Reader:
     Attributes:
         interface: Its observations and actions.
         rows: How many observations it has, at most.
+        files: Those that its episodes come from.
     """
 
     interface: Interface
     rows: int
+    files: list[Path]
 
-    def blocks(self) -> Iterator[Rows]:
-        """Runs of whole episodes that share their contexts, which is often a single episode.
+    def blocks(self) -> Iterator[tuple[Path, Rows]]:
+        """Runs of episodes that share their contexts, often just one, each with its last file.
 
         Row t has the `pixels` and `context` of observation t, and perhaps its `pose`. It has the
         agent's `action` and the `reward` that led there, and whether it is `terminal` or `last`.
@@ -48,10 +50,12 @@ def naming(path: Path) -> Iterator[None]:
         yield
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
+    except (PermissionError, FileNotFoundError) as error:
+        raise UserError(f"{path} cannot be read: {error.strerror}.") from None
     except _DAMAGE as error:
-        raise UserError(
-            f"{path} cannot be read as a dataset. It may be cut short or damaged: {error}"
-        ) from None
+        raise UserError(f"{path} cannot be read. It may be cut short or damaged: {error}") from None
+    except _ODDITY as error:
+        raise UserError(f"{path} cannot be read as a dataset: {error!r}") from None
 
 
 def check_lengths(lengths: Mapping[str, int]) -> int:
@@ -62,34 +66,49 @@ def check_lengths(lengths: Mapping[str, int]) -> int:
     return next(iter(lengths.values()))
 
 
-def observations(layout: Layout, values: dict[Part, np.ndarray]) -> Rows:
-    """`Layout.read_steps`, on arrays that have not been checked."""
+def observations(layout: Layout, reading: Reading, values: Mapping[Part, np.ndarray]) -> Rows:
+    """`Layout.read_steps`, on arrays that get the checks that an environment's would."""
+    shaped = {}
     for part, array in values.items():
-        if array.shape[1:] != part.shape or array.dtype.kind != np.dtype(part.dtype).kind:
+        if squeezed(array.shape[1:]) != squeezed(part.shape) or not part.can_hold(array.dtype):
             raise UserError(
                 f"`{part.name}` holds {array.dtype} of shape {array.shape[1:]}, but the dataset's "
                 f"is {part.dtype} of shape {part.shape}."
             )
         check_finite(part.name, array)
+        shaped[part] = array.reshape(len(array), *part.shape)
     for image in layout.images:
-        slack, array = (image.high - image.low) / 2, values[image]
-        if array.min() < image.low - slack or array.max() > image.high + slack:
+        array = shaped[image]
+        if not reading.has_range(image) and (image.is_exceeded(array) or image.is_flattened(array)):
             raise UserError(
                 f"`{image.name}` has values from {array.min():g} to {array.max():g}, but is read "
                 f"as from {image.low:g} to {image.high:g}. Set Observations.ranges."
             )
-    return layout.read_steps(values)
+    for vector in layout.vectors:
+        if not vector.allows(shaped[vector]):
+            raise UserError(f"`{vector.name}` has values that are not among its discrete choices.")
+    return layout.read_steps(shaped)
 
 
 def agents_actions(actions: Actions, own: np.ndarray) -> np.ndarray:
-    """`Actions.of_agent`, on arrays that have not been checked."""
+    """The `action` of each row of an episode. None leads to the first, so `own` has one fewer."""
     check_finite("action", own)
     if own[:1].size != min(len(own), 1) * len(actions.low):
         raise UserError(f"its actions have the shape {own.shape[1:]}, not {actions.shape}.")
     flat = own.reshape(len(own), len(actions.low))
-    if actions.discrete and ((flat < actions.low) | (flat > actions.high)).any():
+    if actions.discrete and ((flat < actions.low) | (flat > actions.high) | (flat % 1 != 0)).any():
         raise UserError(f"it has actions that are not in {actions.space}.")
-    return actions.of_agent(own)
+    return np.insert(actions.of_agent(own), 0, 0, axis=0)
+
+
+def played_as(actions: Actions, env: Interface | None) -> Actions:
+    """An agent's own actions in the data stand for those of an environment that has as many."""
+    fits = env and (env.actions.discrete, env.actions.count) == (actions.discrete, actions.count)
+    return env.actions if env and fits else actions
+
+
+def squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(size for size in shape if size != 1)
 
 
 def check_finite(name: str, array: np.ndarray) -> None:

@@ -3,10 +3,10 @@
 import functools
 import logging
 import math
-import os
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import gin
 import gymnasium
@@ -15,10 +15,9 @@ import numpy as np
 from latentmdp.agents import Agent
 from latentmdp.agents.compiled import CompiledAgent
 from latentmdp.data import device_frames
-from latentmdp.data.datasets import flat_files
-from latentmdp.data.datasets.minari_files import MinariFiles
-from latentmdp.data.datasets.reader import Reader
-from latentmdp.data.datasets.run_replay import RunReplay
+from latentmdp.data.datasets import finding, matching
+from latentmdp.data.datasets.flat_actions import Conventions
+from latentmdp.data.datasets.split import Split
 from latentmdp.data.sampling import Sampler
 from latentmdp.data.source import DataSettings, Labelled, Saved, Source, draw_labelled
 from latentmdp.envs.interface import Interface
@@ -27,9 +26,9 @@ from latentmdp.envs.slots import EnvFactory
 from latentmdp.errors import UserError
 from latentmdp.ranges import Range, Size
 from latentmdp.spec import Needs, Window
-from latentmdp.storage.folder import RunFolder
 from latentmdp.storage.ring import Ring, Rows
 
+_HELD_OUT = 0.1
 _MEASURED_ROWS = 512  # Held-out figures are a run's result, so they get more than a small batch.
 
 log = logging.getLogger(__name__)
@@ -40,11 +39,19 @@ class Dataset(Source):
     """A tick is one update on rows of a fixed dataset. The run lasts for `train.num_updates`.
 
     Args:
-        path: Another run's folder; a Minari dataset's folder, or its id; or a file, or a folder of
-            files, in V-D4RL's HDF5 or Dreamer's .npz layout.
-        held_out: The share of the episodes that is not trained on. If there is one, the probes
-            and the other figures of each logged line come from it.
+        path: Another run's folder; a Minari dataset's folder, or its id; or .hdf5 or .npz files,
+            as one file, a folder, or a pattern such as 'data/**/*.npz'.
+        held_out: The share of the episodes that is not trained on, and that the figures of each
+            logged line come from. None is a tenth, unless there is only one episode.
         max_steps: Only this many observations are read, from the dataset's start.
+        split: With 'content', whether an episode is held out depends on that episode alone. With
+            'order', the held-out ones are evenly spaced, so their share is exact.
+        check_env: Refuses to evaluate in an environment that the data did not come from.
+        action_repeat: The frames in one of the data's steps, where its files do not say.
+        action_row: Whether a row of an .hdf5 or .npz file has the action taken 'before' its
+            observation or the one taken 'after' it, where the file does not show that.
+        action_bounds: The lowest and highest continuous action in .hdf5 or .npz files, each one
+            number or a list. Actions beyond them are clipped.
     """
 
     offline = True
@@ -53,16 +60,25 @@ class Dataset(Source):
     def __init__(
         self,
         path: str,
-        held_out: Annotated[float, Range(0, 0.5)] = 0.0,
+        held_out: Annotated[float, Range(0, 0.5)] | None = None,
         max_steps: Size | None = None,
+        split: Literal["content", "order"] = "content",
+        check_env: bool = True,
+        action_repeat: Size | None = None,
+        action_row: Literal["before", "after"] | None = None,
+        action_bounds: tuple[float | Sequence[float], float | Sequence[float]] | None = None,
     ) -> None:
-        self._path, self._held_out = Path(path.strip()).expanduser(), held_out
-        self._max_rows, self._ticks = max_steps or math.inf, 0
         if not path.strip():
             raise UserError("Dataset.path is empty.")
+        self._path, self._held_out = Path(path.strip()).expanduser(), held_out
+        self._max_rows, self._ticks = max_steps or math.inf, 0
+        self._in_order, self._check_env, self._repeat = split == "order", check_env, action_repeat
+        self._conventions = Conventions(action_row, action_bounds)
+        self._of_env: Interface | None = None
 
     def describe(self, reading: Reading, of_env: Interface | None) -> Interface:
-        self._reader = _open(self._path, reading, of_env)
+        self._reader = finding.reader_of(self._path, reading, of_env, self._conventions)
+        self._of_env = of_env
         return self._reader.interface
 
     def prepare(
@@ -78,45 +94,36 @@ class Dataset(Source):
             )
         if settings.draws > 1 or settings.fresh_contexts:
             raise UserError("On a Dataset, train.draws must be 1 and train.fresh_contexts False.")
-        self._settings, self._spec = settings, agent.spec
+        if self._check_env and self._of_env and env and agent.acts:
+            matching.check(self._reader.interface, self._repeat, env, self._of_env)
+        self._spec = agent.spec
 
     def memory_bytes(self) -> int:
         return self._ring.size * self._ring.tick_bytes
 
     def load(self) -> None:
-        """Training's blocks fill the ring from its start, and held-out ones from its end."""
-        ring, steps = self._ring, 0
-        ring.allocate(ring.size)
-        ring.stop, low, high, self._checksum = ring.size, 0, ring.size, 0
-        for number, rows in enumerate(self._reader.blocks()):
-            if (count := len(rows["last"])) > high - low:
-                if ring.size < self._max_rows:
-                    raise UserError(f"{self._path} has more steps than its headers say.")
-                rows, count = {name: x[: high - low] for name, x in rows.items()}, high - low
-                rows["last"][-1] = True
-            steps += int(np.sum(~rows["last"]))
-            if int((number + 1) * self._held_out) > int(number * self._held_out):
-                high -= count
-                self._place(rows, high)
-            else:
-                self._place(rows, low)
-                low += count
-            if ring.size - (high - low) >= self._max_rows:
-                break
+        ring = self._ring
+        low, high = self._fill(asked := _HELD_OUT if self._held_out is None else self._held_out)
+        if (share := self._split.share_for_both_sides()) != asked:  # Those few are read again.
+            low, high = self._fill(share)
         self._sampler = self._measurer = self._sampler_of(0, low, "to train on")
-        if self._held_out:
+        if self._held_out or not ring.column("last")[high:].all():
             self._measurer = self._sampler_of(high, ring.size, "for Dataset.held_out")
-        self._clip_actions()
-        last = np.delete(ring.column("last"), np.s_[low:high])
-        returns = ring.column("reward").sum(dtype=float) / last.sum()
-        text = "Read %s steps in %s episodes from %s. Their mean return is %.4g."
-        log.info(text, f"{steps:,}", f"{last.sum():,}", self._path, returns)
+        if not self._spec.discrete:  # Some agents leave clipping to the environment.
+            ring.column("action").clip(-1, 1, out=ring.column("action"))
+        log.info("%s", self._split.describe())
 
     def open(self, agent: CompiledAgent, saved: Saved | None) -> None:
         if saved and saved.state["checksum"] != self._checksum:
+            stored = saved.state.get("files")
+            how = (
+                ", or the earlier version that began it misread the files"
+                if stored is None
+                else self._split.changes(stored.item())
+            )
             raise UserError(
-                f"The dataset in {self._path} has changed since this run began on it. Restore it, "
-                "or start again in a new folder."
+                f"The dataset in {self._path} has changed since this run began on it{how}. "
+                "Restore it, or start again in a new folder."
             )
         self._ticks = int(saved.state["ticks"]) if saved else 0
 
@@ -139,14 +146,14 @@ class Dataset(Source):
         return self._sampler.sample(rng, size, needs)
 
     def sample_to_measure(self, rng: np.random.Generator, size: int, needs: Needs) -> Window:
-        rows = max(size, _MEASURED_ROWS) if self._held_out else size
+        rows = size if self._measurer is self._sampler else max(size, _MEASURED_ROWS)
         return self._measurer.sample(rng, rows, needs)
 
     def labelled(self, rng: np.random.Generator) -> Labelled:
         return draw_labelled(self._ring, self._measurer, rng)
 
     def state(self) -> dict[str, Any]:
-        return {"ticks": self._ticks, "checksum": self._checksum}
+        return {"ticks": self._ticks, "checksum": self._checksum, "files": self._split.to_json()}
 
     @functools.cached_property
     def _ring(self) -> Ring:
@@ -162,6 +169,31 @@ class Dataset(Source):
         row |= {"pose": np.zeros(pose.shape)} if pose else {}
         size = min(self._reader.rows, self._max_rows)
         return Ring(max(int(size), 1), {name: x[None] for name, x in row.items()})
+
+    def _fill(self, share: float) -> tuple[int, int]:
+        """Training's blocks fill the ring from its start, and held-out ones from its end.
+
+        Returns where the first end, and where the others begin.
+        """
+        ring, self._split = self._ring, Split(self._reader.files, share, self._in_order)
+        ring.allocate(ring.size)
+        ring.stop, low, high, self._checksum = ring.size, 0, ring.size, 0
+        for file, whole in self._reader.blocks():
+            rows, count = whole, len(whole["last"])
+            if count > high - low:
+                if ring.size < self._max_rows:
+                    raise UserError(f"{self._path} has more steps than its headers say.")
+                rows, count = {name: x[: high - low].copy() for name, x in rows.items()}, high - low
+                rows["last"][-1] = True
+            if self._split.assign(file, whole, rows):
+                high -= count
+                self._place(rows, high)
+            else:
+                self._place(rows, low)
+                low += count
+            if ring.size - (high - low) >= self._max_rows:
+                break
+        return low, high
 
     def _place(self, rows: Rows, start: int) -> None:
         index = np.arange(len(rows["last"]))
@@ -180,40 +212,5 @@ class Dataset(Source):
 
     def _sampler_of(self, low: int, high: int, purpose: str) -> Sampler:
         if self._ring.column("last")[low:high].all():
-            raise UserError(f"{self._path} has too few episodes: none is left {purpose}.")
+            raise UserError(f"{self._path} has too few different episodes: none is left {purpose}.")
         return Sampler(self._ring, self._spec, streams=1, within=(low, high))
-
-    def _clip_actions(self) -> None:
-        """Some agents store the action that they drew, and leave clipping to the environment."""
-        action = self._ring.column("action")
-        if not self._spec.discrete:
-            if (beyond := np.mean(np.abs(action) > 1.001)) > 0.01:
-                log.warning(
-                    "Warning: %.0f%% of the actions in %s lie beyond their bounds, and are clipped."
-                    " Where a format declares no bounds, they are -1 and 1.",
-                    *(100 * beyond, self._path),
-                )
-            action.clip(-1, 1, out=action)
-
-
-def _open(path: Path, reading: Reading, of_env: Interface | None) -> Reader:
-    """The reader for whatever lies at `path`."""
-    actions, size = (of_env.actions, of_env.layout.resize) if of_env else (None, None)
-    store = Path(os.environ.get("MINARI_DATASETS_PATH", "~/.minari/datasets")).expanduser()
-    if not path.exists():
-        if not (store / path / "data").is_dir():
-            raise UserError(f"Dataset.path is {path}, but there is no such file or folder.")
-        path = store / path
-    inside = path.parent if path.name in ("metadata.json", "main_data.hdf5") else path
-    for folder in (inside, inside / "data"):
-        if (folder / "main_data.hdf5").exists() or (folder / "0" / "metadata.json").exists():
-            return MinariFiles(folder, reading, size)
-    if path.is_dir() and (settings := RunFolder(path).settings()):
-        return RunReplay(RunFolder(path), settings, actions)
-    found = sorted(path.iterdir()) if path.is_dir() else [path]
-    found = [x for x in found if x.suffix.lower() in flat_files.SUFFIXES and x.name[0] != "."]
-    if not found:
-        raise UserError(
-            f"{path} is not a run's folder or a Minari dataset, and holds no .hdf5 or .npz file."
-        )
-    return flat_files.FlatFiles(found, path.resolve().stem, reading, actions)

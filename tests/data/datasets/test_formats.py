@@ -1,12 +1,17 @@
 """In every file here, a frame's brightness says which action and reward belong beside it."""
 
+import json
 import shutil
+import sys
 from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
+from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
 
+from latentmdp.data.datasets import minari_files
 from latentmdp.errors import UserError
 from latentmdp.runs import launch, machine
 from latentmdp.runs.experiment import Experiment
@@ -26,7 +31,8 @@ OFFLINE = [
 
 
 def loaded(path, *bindings):
-    with Experiment.read([], [*OFFLINE, f"Dataset.path = {str(path)!r}", *bindings]) as experiment:
+    whole = [f"Dataset.path = {str(path)!r}", "Dataset.held_out = 0"]
+    with Experiment.read([], [*OFFLINE, *whole, *bindings]) as experiment:
         experiment.source.load()
     return experiment
 
@@ -48,7 +54,7 @@ def episode(number, channels_first=False):
         "observation" if channels_first else "image": (
             frames.transpose(0, 3, 1, 2) if channels_first else frames
         ),
-        "action": np.float32(level[:, None] / [200, -200]),
+        "action": np.float32((level * (level % 100 > 0))[:, None] / [200, -200]),
         "reward": np.float32(level + 1),
         "discount": np.float32(level != 40),
     }
@@ -111,10 +117,121 @@ def test_what_minaris_collector_wrote_is_read(path, monkeypatch):
     np.testing.assert_allclose(transitions(path), wanted, rtol=1e-6)
 
 
-def test_held_out_episodes_are_measured_on_and_never_trained_on(tmp_path):
-    half = write_hdf5(tmp_path / "a.hdf5"), "Dataset.held_out = 0.5"
-    np.testing.assert_allclose(transitions(*half), expected([0]))
-    np.testing.assert_allclose(transitions(*half, measured=True), expected([1]))
+def joined(*numbers):
+    return {name: np.concatenate([episode(n)[name] for n in numbers]) for name in episode(0)}
+
+
+def test_episodes_that_only_terminal_states_mark_are_told_apart(tmp_path):
+    arrays = joined(0, 0, 1)
+    np.savez(tmp_path / "discount.npz", **arrays)
+    arrays["is_terminal"] = arrays.pop("discount") == 0
+    np.savez(tmp_path / "flag.npz", **arrays)
+    for path in tmp_path.iterdir():
+        np.testing.assert_allclose(transitions(path), expected([0, 1]))
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.int32, np.uint16])
+def test_images_of_wide_integers_keep_their_brightness(tmp_path, dtype):
+    arrays = episode(1)
+    np.savez(tmp_path / "a.npz", **arrays | {"image": arrays["image"].astype(dtype)})
+    np.testing.assert_allclose(transitions(tmp_path), expected([1]))
+    np.savez(tmp_path / "a.npz", **arrays | {"image": 2 * arrays["image"].astype(dtype)})
+    with pytest.raises(UserError, match=r"from 200 to 280.*Observations\.ranges"):
+        loaded(tmp_path)
+    clipped = transitions(tmp_path, "Observations.ranges = {'image': (0, 255)}")
+    assert clipped[:, 2].tolist() == [220, 240, 255, 255]
+
+
+@pytest.mark.parametrize(("channels", "frames", "axis"), [(3, 3, 1), (3, 2, 3), (1, 4, 1)])
+def test_a_stack_along_the_channels_is_read_as_its_frames(tmp_path, channels, frames, axis):
+    arrays, step = episode(0), np.arange(5)
+    image = arrays.pop("image").repeat(2, 1).repeat(2, 2)[..., :channels]
+    older = [image[(step - age).clip(0)] for age in reversed(range(frames))]
+    np.savez(
+        tmp_path / "a.npz",
+        **arrays,
+        observation=np.moveaxis(np.dstack([x.swapaxes(2, 3) for x in older]), 2, axis),
+    )
+    assert loaded(tmp_path).agent.spec.frame_shape == (16, 16, channels)
+    np.testing.assert_allclose(transitions(tmp_path), expected([0]))
+
+
+def test_the_first_dreamerv3s_chunks_are_read_without_unwritten_rows_or_earlier_copies(tmp_path):
+    arrays, step = joined(0, 1), np.arange(10) % 5
+    arrays |= {"is_first": step == 0, "is_last": step == 4, "reset": step == 4}
+    arrays |= {"action": np.roll(arrays["action"], -1, 0), "id": np.ones((10, 16), np.uint8)}
+    for own, successor, start, length in [("z", "0", 0, 3), ("z", "b", 0, 7), ("b", "0", 7, 3)]:
+        rows = {name: np.full((7, *x.shape[1:]), 77, x.dtype) for name, x in arrays.items()}
+        for name, x in rows.items():
+            x[:length] = arrays[name][start : start + length]
+        np.savez(tmp_path / f"20230101T000000F000000-{own * 22}-{successor * 22}-{length}", **rows)
+    np.testing.assert_allclose(transitions(tmp_path), expected([0, 1]))
+    assert loaded(tmp_path).interface.layout.left_out == ()
+    assert (
+        loaded(tmp_path).source.memory_bytes()
+        == loaded(write_hdf5(tmp_path / "a.h5")).source.memory_bytes()
+    )
+
+
+def test_actions_whose_row_or_scale_is_in_doubt_need_a_binding(tmp_path):
+    arrays = episode(1)
+    np.savez(tmp_path / "a.npz", **arrays | {"action": 5 + 5 * np.roll(arrays["action"], -1, 0)})
+    with pytest.raises(UserError, match=r"a\.npz: .*Dataset\.action_row"):
+        loaded(tmp_path)
+    with pytest.raises(UserError, match=r"from 1\.5 to 8\.5.*Dataset\.action_bounds"):
+        loaded(tmp_path, "Dataset.action_row = 'after'")
+    told = transitions(tmp_path, "Dataset.action_row = 'after'", "Dataset.action_bounds = (0, 10)")
+    np.testing.assert_allclose(told, expected([1]), atol=1e-6)
+
+
+def test_files_in_several_folders_are_read_only_as_a_pattern_says(tmp_path):
+    (below := tmp_path / "set [1]/more").mkdir(parents=True)
+    write_hdf5(below.parent / "a.hdf5", [0]), write_hdf5(below / "b.hdf5", [1])
+    with pytest.raises(UserError, match="more") as refusal:
+        loaded(below.parent)
+    top, every = str(refusal.value).split("'")[-4::2]
+    np.testing.assert_allclose(transitions(top), expected([0]))
+    np.testing.assert_allclose(transitions(every), expected([0, 1]))
+
+
+def test_arrays_that_are_not_read_do_not_matter(tmp_path):
+    notes = {"info": np.array([{"a": 1}] * 5), "seed": np.array([3]), "task": np.array("walk")}
+    np.savez(tmp_path / "a.npz", **episode(0), **notes)
+    np.testing.assert_allclose(transitions(tmp_path), expected([0]))
+
+
+def edited(folder, drop=(), **changes):
+    """The Minari dataset in `folder`, with other metadata."""
+    path = folder / "data/metadata.json"
+    metadata = json.loads(path.read_text()) | changes
+    path.write_text(json.dumps({name: x for name, x in metadata.items() if name not in drop}))
+    return folder
+
+
+def test_minaris_plain_frames_from_before_jpeg_are_read(tmp_path):
+    frames = [np.full((32, 32, 3), level, np.uint8) for level in (7, 9)]
+    writer = minari_files.Writer(tmp_path / "a", toys.picture(32, 32, 3), spaces.Discrete(2), {})
+    writer.add(minari_files.Episode(0, frames, [False] * 2, [1], [5.0]))
+    old = edited(tmp_path / "a", ["jpeg_encoding", "latentmdp"], minari_version="0.5.2")
+    assert transitions(old).tolist() == [[7, 7, 9, 0, 1, 5, 0]]
+
+
+def test_minaris_arrow_format_names_what_to_install(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    with pytest.raises(UserError, match=r"needs pyarrow.*minari\[arrow\]"):
+        loaded(edited(minari_copy(tmp_path).parents[1], data_format="arrow"))
+
+
+@pytest.mark.parametrize("missing", ["action_space", "observation_space", None])
+def test_opening_a_minari_dataset_runs_none_of_the_code_that_it_names(tmp_path, missing):
+    spec = EnvSpec("Mine-v0", "os:mkdir", kwargs={"path": str(tmp_path / "ran")}).to_json()
+    folder = edited(minari_copy(tmp_path).parents[1], [missing], env_spec=spec)
+    if missing:
+        with pytest.raises(UserError, match=f"no `{missing}`"):
+            loaded(folder)
+    else:
+        assert loaded(folder).interface.task == "Mine-v0"
+    assert not (tmp_path / "ran").exists()
 
 
 def test_max_steps_reads_the_start(tmp_path):
@@ -125,6 +242,12 @@ def test_max_steps_reads_the_start(tmp_path):
 def cut(path):
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
     return path
+
+
+def lacking(folder, name, **more):
+    arrays = {key: x for key, x in episode(1).items() if key != name}
+    np.savez(write_npz(folder) / "2026-1-5.npz", **arrays, **more)
+    return folder
 
 
 def minari_copy(folder, drop=None):
@@ -142,9 +265,15 @@ def minari_copy(folder, drop=None):
         (lambda x: write_hdf5(x / "a.hdf5", reward=np.ones(9)), r"a\.hdf5: it is ragged.*has 9"),
         (lambda x: cut(write_npz(x) / "2026-1-5.npz").parent, r"2026-1-5\.npz cannot be read"),
         (lambda x: write_npz(x, action=np.ones((4, 2))), r"2026-1-5\.npz: it is ragged"),
-        (lambda x: write_npz(x, action=np.ones((5, 3))), r"2026-1-5\.npz: its actions have"),
+        (lambda x: write_npz(x, action=np.zeros((5, 3))), r"2026-1-5\.npz: its actions have"),
         (lambda x: write_npz(x, image=np.ones((5, 9, 9, 3), "B")), r"1-5\.npz: `image` holds"),
         (lambda x: write_npz(x, reward=np.full(5, np.nan)), r"1-5\.npz: `reward` is nan"),
+        (lambda x: lacking(x, "image"), r"1-5\.npz: it has no `image`"),
+        (lambda x: write_npz(x, action=np.full(5, None)), r"1-5\.npz: its `action` holds object"),
+        (lambda x: lacking(x, "discount", dones=np.ones(5)), r"1-5\.npz: it has `dones`"),
+        (lambda x: write_npz(x, next_obs=np.ones(5)), r"1-5\.npz: it has `next_obs`"),
+        (lambda x: write_npz(x, stepid=np.ones(5)), r"1-5\.npz: only one of it and"),
+        (lambda x: (x / "a.npz").symlink_to("gone") or x, r"a\.npz cannot be read: No such"),
         (lambda x: cut(minari_copy(x)), r"main_data\.hdf5 cannot be read"),
         (lambda x: cut(minari_copy(x).with_name("metadata.json")), r"metadata\.json cannot be"),
         (lambda x: minari_copy(x, "episode_1/actions"), r"hdf5: it is ragged.*1/actions` has 3"),

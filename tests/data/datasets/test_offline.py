@@ -1,8 +1,12 @@
 """Whole runs that record data, learn from it, or start from another run."""
 
 import csv
+import json
 import shutil
+import signal
+from pathlib import Path
 
+import gymnasium
 import minari
 import numpy as np
 import pytest
@@ -17,11 +21,16 @@ from latentmdp.spec import Needs
 from latentmdp.storage.checkpoints import Checkpoints
 from latentmdp.storage.folder import RunFolder
 from tests import helpers, toys
-from tests.data.datasets.test_formats import OFFLINE, write_hdf5
+from tests.data.datasets.test_formats import OFFLINE, edited, loaded, write_hdf5
 from tests.faults import no_pictures  # noqa: F401
 
 SIGNPOST = [*toys.TINY, "train.env = @Signpost"]
+FIRST_FORMAT = Path(__file__).parent / "signposts-v0"
 MODEL = ["C51.objectives = [@DeepMDP()]", "DeepMDP.reward = @RewardModel()"]
+PENDULUM = [line for line in toys.TINY if "C51" not in line]
+PENDULUM += ["train.agent = @SAC", "SAC.encoder = @Encoder", "SAC.hidden = (4,)"]
+PENDULUM += ["train.env = @GymEnv", "GymEnv.id = 'Pendulum-v1'", "GymEnv.action_repeat = 2"]
+PENDULUM += ["import tests.data.datasets.worlds"]
 
 
 def on(path, updates):
@@ -50,14 +59,16 @@ def learned(random_play, tmp_path_factory):
     return folder
 
 
-def test_a_runs_replay_keeps_each_action_and_reward_beside_its_state(random_play):
-    with Experiment.read([], [*SIGNPOST, *on(random_play, 1)]) as experiment:
-        experiment.source.load()
-        window = experiment.source.sample(np.random.default_rng(0), 2000, Needs())
+def check_signposts(source):
+    window = source.sample(np.random.default_rng(0), 2000, Needs())
     level, right = window.pixels[:, :, 0].mean((2, 3, 4)), window.context[:, 0, 0, 0] > 0
     np.testing.assert_array_equal(window.reward[:, 0], window.action[:, 0].argmax(1) == right)
     np.testing.assert_array_equal(level[:, 2], level[:, 1] + 10)
     np.testing.assert_array_equal(window.terminal, level[:, 2] == 60)
+
+
+def test_a_runs_replay_keeps_each_action_and_reward_beside_its_state(random_play):
+    check_signposts(loaded(random_play).source)
 
 
 def test_a_policy_is_learned_from_random_play_and_evaluated(learned):
@@ -82,13 +93,58 @@ def test_a_recording_is_lossless_and_minari_reads_it(learned, tmp_path):
         assert experiment.interface == experiment.played
 
 
+@pytest.mark.parametrize(
+    ("ending", "code"), [("SIGTERM", 143), ("SIGINT", 130), ("fault", 2), ("full disk", 2)]
+)
+def test_whatever_ends_a_recording_the_episodes_so_far_are_saved(
+    random_play, tmp_path, monkeypatch, untraced, ending, code
+):
+    step, taken, output = toys.Signpost.step, [], tmp_path / "data"
+
+    def ending_step(self, action):
+        taken.append(action)
+        if len(taken) == 15:  # The third step of the third episode. A kill would leave these.
+            assert minari.MinariDataset(output / "data").total_steps == 12
+            if ending == "fault":
+                return None
+            if ending == "full disk":
+                usage = shutil.disk_usage(tmp_path)._replace(free=10**6)
+                monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+            else:
+                signal.raise_signal(getattr(signal, ending))
+        return step(self, action)
+
+    monkeypatch.setattr(toys.Signpost, "step", ending_step)
+    flags = [f"--root_dir={random_play}", f"--record={output}"]
+    assert evaluate.main([*flags, "--gin_param=train.eval_episodes = 9"]) == code
+    episodes = list(minari.MinariDataset(output / "data"))
+    rest = {"fault": [2], "full disk": []}.get(ending, [3])
+    assert [(len(x), x.truncations[-1]) for x in episodes] == [
+        (6, 0),
+        (6, 0),
+        *((n, 1) for n in rest),
+    ]
+    assert np.concatenate([x.actions for x in episodes]).tolist() == taken[: 12 + sum(rest)]
+    assert list(tmp_path.iterdir()) == [output]
+
+
+def test_a_recording_of_the_first_format_opens():
+    """Version 0.3 recorded it. Never make it again."""
+    with Experiment.read([], [*SIGNPOST, *on(FIRST_FORMAT, 1)]) as experiment:
+        experiment.source.load()
+        check_signposts(experiment.source)
+
+
 def test_without_a_simulator_a_run_resumes_exactly_loads_and_is_reported(tmp_path):
-    data = write_hdf5(tmp_path / "walks.hdf5", [0, 1] * 10)
+    data = write_hdf5(tmp_path / "walks.hdf5", [0, 1] * 50)
     for folder, updates in [("whole", 40), ("broken", 23), ("broken", 40)]:
         launch.train([], [*OFFLINE, *on(data, updates)], tmp_path / "runs" / folder)
     np.testing.assert_equal(*(weights(tmp_path / "runs" / x) for x in ("whole", "broken")))
-    write_hdf5(data, [1, 0] * 10)
-    with pytest.raises(UserError, match="has changed since"):
+    stored = Checkpoints(tmp_path / "runs/whole/checkpoints").load().group("experience")["files"]
+    (record,) = json.loads(stored.item()).values()
+    assert (record["episodes"], record["steps"], len(record["held_out"])) == (100, 400, 50)
+    write_hdf5(data, [1, 0] * 50)
+    with pytest.raises(UserError, match=r"has changed since.*changed: walks\.hdf5"):
         launch.train([], [*OFFLINE, *on(data, 50)], tmp_path / "runs/whole")
     data.unlink()
     run = latentmdp.load(tmp_path / "runs/whole")
@@ -107,6 +163,55 @@ def test_an_environment_that_does_not_fit_the_data_is_named(tmp_path):
     with pytest.raises(UserError, match=r"dataset has frames of .* but Signpost has frames of 8"):
         Experiment.read([], bindings)
     assert Experiment.read([], [*bindings, "train.eval_episodes = 0"]).env is None
+
+
+@pytest.fixture(scope="module")
+def pendulum(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pendulum")
+    launch.train([], [*PENDULUM, "train.num_frames = 8", "train.eval_episodes = 0"], folder)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ("GymEnv.action_repeat = 4", "an action repeat of 2, but .* an action repeat of 4"),
+        ("GymEnv.id = 'Heavy-v0'", "the task Pendulum-v1, but .* the task Heavy-v0"),
+        ("train.wrappers = [@rescaled]", r"the actions Box\(-2.0, 2.0.*, but .* Box\(-1.0, 1.0"),
+    ],
+)
+def test_data_from_another_environment_of_the_same_shapes_is_refused(pendulum, change, message):
+    bindings = [*PENDULUM, *on(pendulum, 1), change]
+    with pytest.raises(UserError, match=message):
+        Experiment.read([], bindings)
+    assert Experiment.read([], [*bindings, "Dataset.check_env = False"]).env
+
+
+def test_a_replay_that_stored_no_action_repeat_is_checked_by_its_counts():
+    stored = helpers.STORED / "c51"
+    bindings = [*on(stored, 1), "AtariEnv.action_repeat = 3"]
+    with pytest.raises(UserError, match="an action repeat of 4, but"):
+        Experiment.read([stored / "config.gin"], bindings)
+
+
+def test_what_minari_notes_of_the_environment_is_checked(tmp_path):
+    spec = gymnasium.make("ale_py:ALE/Pong-v5").spec.to_json()
+    folder = edited(shutil.copytree(FIRST_FORMAT, tmp_path / "a"), ["latentmdp"], env_spec=spec)
+    with pytest.raises(UserError, match="the task ALE/Pong-v5 and an action repeat of 4, but"):
+        Experiment.read([], [*SIGNPOST, *on(folder, 1)])
+
+
+def test_files_that_do_not_say_their_scale_or_repeat_need_bindings(tmp_path):
+    np.savez(tmp_path / "a", state=np.ones((3, 3)), action=np.zeros((3, 1)), reward=np.ones(3))
+    bindings = [*PENDULUM, *on(tmp_path, 1)]
+    with pytest.raises(UserError, match=r"Dataset\.action_bounds.*\[-2\.0\], \[2\.0\]"):
+        Experiment.read([], bindings)
+    bindings += ["Dataset.action_bounds = ([-2.0], [2.0])"]
+    with pytest.raises(UserError, match=r"repeat of 2.*Dataset\.action_repeat"):
+        Experiment.read([], bindings)
+    with pytest.raises(UserError, match="an action repeat of 1, but"):
+        Experiment.read([], [*bindings, "Dataset.action_repeat = 1"])
+    assert Experiment.read([], [*bindings, "Dataset.action_repeat = 2"]).env
 
 
 def test_the_replay_of_the_last_release_is_a_dataset(tmp_path):
