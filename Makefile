@@ -7,7 +7,7 @@ TRAIN := $(BIN)/python -m latentmdp.train
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --editable .
 LOCK := $(BIN)/uv pip compile pyproject.toml --python-version=3.11 --no-header --no-annotate --quiet
 
-.PHONY: install demo donut test test-core test-tf-agents bench results records lint lock
+.PHONY: install demo donut test test-core test-tf-agents test-gpu bench results records lint lock
 
 install: .venv/installed $(if $(filter 1,$(CUDA)),.venv/cuda-installed)
 	@tools/system-packages egl
@@ -49,12 +49,16 @@ test: test-core test-tf-agents
 test-core: install
 	$(BIN)/python -m pytest --numprocesses=2 --dist=worksteal
 
+# The suite above hides any GPU, since it asks for exact results. These tests use one if there is one.
+test-gpu: install
+	LATENTMDP_TEST_GPU=1 $(BIN)/python -m pytest tests/gpu
+
 test-tf-agents: install
 	@if $(BIN)/python -c 'import sys; sys.exit(sys.version_info >= (3, 12))'; then \
 		$(MAKE) .venv/tf-agents/installed && .venv/tf-agents/bin/python -m pytest tests/tfagents/*.py; \
 	else echo "Skipping TF-Agents, which needs Python 3.11."; fi
 
-bench: install .venv/tf-agents/installed .venv/dopamine/installed
+bench: install
 	$(BIN)/python -m benchmarks.speed
 
 results: install

@@ -24,22 +24,15 @@ cli.load_tensorflow()
 
 import tensorflow as tf  # noqa: E402
 
-from benchmarks.real_batch import WITHOUT_ADDITIONS, agent_and_batch  # noqa: E402
+from benchmarks.real_batch import AS_DBC, agent_and_batch  # noqa: E402
 from latentmdp.networks import images, parts  # noqa: E402
 
 PEERS = Path(__file__).parent / "peers"
 TOLERANCE, ROWS = 1e-4, 32
-# DBC's code has no context and no reward scale, and compares latents coordinate by coordinate.
-AS_DBC = [
-    "ControlEnv.give_angle = False",
-    "DBC.metric = 'huber'",
-    "DBC.reward_scale = 1",
-    *WITHOUT_ADDITIONS,
-]
 
 
 def dbc(checkout: Path, python: str) -> float:
-    compiled, batch = _prepare("dbc_walker", AS_DBC)
+    compiled, batch = _prepare(*AS_DBC)
     agent = compiled.agent
     with tf.GradientTape(persistent=True) as tape:
         losses = {name: tf.reduce_mean(x.value) for name, x in agent.all_losses(batch).items()}
@@ -81,7 +74,9 @@ def dopamine(python: str) -> float:
 
 def _prepare(config, bindings, terminal=False, frames=0):
     """An agent with disturbed weights, so that none is zero or its target's, and real frames."""
-    compiled, window = agent_and_batch(config, [*bindings, f"train.batch_size = {ROWS}"], 300)
+    compiled, window = agent_and_batch(
+        config, [*bindings, f"train.batch_size = {ROWS}", "Encoder.bfloat16 = False"], 300
+    )
     rng = np.random.default_rng(0)
     for variable in parts.named_variables(compiled.parts).values():
         size = 0.3 * float(np.std(variable.numpy())) or 0.05

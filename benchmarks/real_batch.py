@@ -8,17 +8,21 @@ from latentmdp.agents.compiled import CompiledAgent
 from latentmdp.runs.experiment import Experiment
 from latentmdp.spec import Window
 
-_SETTINGS = ["train.num_workers = 0", "train.replay_capacity = 20_000"]
-# These undo gin_configs/include/additions.gin, so that an update does the papers' own work.
-WITHOUT_ADDITIONS = [
-    "SAC.max_shift = 0",
-    "SAC.n_step = 1",
-    "SAC.twins = 'min'",
-    "SAC.critic_layer_norm = False",
-    "Encoder.pixel_range = (0, 1)",
-    "SAC.critic_input = 'latent'",
-    "SAC.bottleneck = None",
+_SETTINGS = ["train.num_workers = 0", "train.replay_capacity = 20_000", "train.num_envs = 1"]
+# After rcb_walker_printed.gin, these give DBC as its authors' code has it.
+_DBC = [
+    "include 'gin_configs/include/dbc_code.gin'",
+    "train.batch_size = 128",
+    "ControlEnv.views = 1",
+    "ControlEnv.give_angle = False",
+    "SAC.hidden = (1024, 1024)",
+    "SAC.target_period = 2",
+    "SAC.objectives = [@DBC()]",
+    "DBC.metric = 'huber'",
+    "DenseTransition.hidden = (512,)",
+    "DenseTransition.members = 1",
 ]
+AS_DBC = "rcb_walker_printed", _DBC
 
 
 def agent_and_batch(

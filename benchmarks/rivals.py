@@ -1,97 +1,99 @@
-"""Times this tree against code in another checkout. Run it on a quiet machine.
+"""Times this tree against an earlier version in CHECKOUT. Run it on a quiet machine.
 
-    python -m benchmarks.rivals release CHECKOUT
+    python -m benchmarks.rivals release CHECKOUT [CONFIG...]
     python -m benchmarks.rivals start CHECKOUT
-    python -m benchmarks.rivals dbc CHECKOUT --python=PYTHON_WITH_TORCH
 
-For the first two, CHECKOUT is an earlier version of this project, and both sides read its configs.
-For the last it is facebookresearch/deep_bisim4control at 5967b6d.
+Each side reads its own configs.
 """
 
 import argparse
 import contextlib
-import functools
 import os
 import subprocess
 import sys
 import tempfile
+import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from benchmarks.timing import compare, in_process, interleave, show
+from benchmarks.timing import in_process, interleave, show
 from latentmdp import cli
 
 ROOT = Path(__file__).parent.parent
 PEERS = ROOT / "benchmarks/peers"
-_ROUND_FRAMES = {"rcb_plus_walker_small": 400, "deepmdp_atari_small": 6400}
+_ROUND_FRAMES = {
+    "rcb_walker_small": 640,
+    "rcb_plus_walker_small": 480,
+    "drqv2_walker_small": 640,
+    "world_model_walker_small": 480,
+    "world_model_waves_small": 320,
+    "deepmdp_atari_small": 6400,
+    "deepmdp_atari100k_small": 1280,
+}
+_SHORT = ["num_frames = 208", "warmup_frames = 200", "eval_episodes = 0", "num_workers = 0"]
+_SHORT += ["xla = True", "batch_size = 8"]
+_SILENT = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
 
-def release(checkout: Path) -> None:
+def own_loop(
+    tree: Path, kind: str, config: str, bindings: Sequence[str], frames: int
+) -> contextlib.AbstractContextManager[Callable[[], int]]:
+    """A tree's loop in a process of its own. Each call trains for that many frames."""
+    command = [sys.executable, PEERS / "own_loop.py", kind, config, *bindings]
+    path = {"PYTHONPATH": str(tree.resolve())}
+    return in_process(command, frames, cwd=tree, env=os.environ | path)
+
+
+def release(checkout: Path, configs: Sequence[str]) -> None:
     """The small presets' whole loops, with the simulator and the learner on one core."""
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-    sides = {
-        "release": (checkout, []),
-        "ours": (ROOT, []),
-        "ours, train.xla": (ROOT, ["train.xla = True"]),
-    }
-    for config, frames in _ROUND_FRAMES.items():
-        command = [sys.executable, PEERS / "own_loop.py", config, "train.num_workers = 0"]
-        command += [f"train.warmup_frames = {frames // 2}"]
+    for config in configs or _ROUND_FRAMES:
+        frames = _ROUND_FRAMES[config]
+        bindings = ["train.num_workers = 0", f"train.warmup_frames = {frames // 2}"]
         with contextlib.ExitStack() as stack:
             rivals = {
-                name: stack.enter_context(
-                    in_process([*command, *more], frames, cwd=checkout, env=_importing_from(tree))
-                )
-                for name, (tree, more) in sides.items()
+                name: stack.enter_context(own_loop(tree, "real", config, bindings, frames))
+                for name, tree in {"release": checkout, "ours": ROOT}.items()
             }
-            seconds = interleave(rivals, 9)
+            seconds = interleave(rivals, 7)
         print(config)
         for name, times in seconds.items():
             show(name, frames / times, "frames/s")
-        for name in list(sides)[1:]:
-            show(f"{name} over release", seconds["release"] / seconds[name], "×")
+        show("ours over release", seconds["release"] / seconds["ours"], "×")
 
 
-def start(checkout: Path) -> None:
-    """From the command to the progress bar, where the first frame is played."""
+def start(checkout: Path, configs: Sequence[str]) -> None:
+    """From the command to the end of a run of a few updates: twice alone, then four at once."""
 
-    def begin(tree: Path) -> None:
+    def seconds(tree: Path, config: str, cache: str, runs: int) -> float:
+        command = [sys.executable, "-m", "latentmdp.train", f"--gin_file=gin_configs/{config}.gin"]
+        command += [f"--gin_param=train.{binding}" for binding in _SHORT]
+        began = time.perf_counter()
         with tempfile.TemporaryDirectory() as folder:
-            command = [sys.executable, "-m", "latentmdp.train", f"--root_dir={folder}/run"]
-            command += [f"--gin_file={checkout.resolve()}/gin_configs/rcb_plus_walker_small.gin"]
-            with subprocess.Popen(command, stderr=subprocess.PIPE, cwd=tree) as process:
-                assert process.stderr
-                seen = b""
-                while b"frames/s" not in seen:
-                    seen += process.stderr.read1() or sys.exit(seen.decode())
-                process.kill()
+            options = {"cwd": tree, "env": os.environ | {"XDG_CACHE_HOME": cache}}
+            processes = [
+                subprocess.Popen([*command, f"--root_dir={folder}/{run}"], **options, **_SILENT)
+                for run in range(runs)
+            ]
+            if any([process.wait() for process in processes]):  # noqa: C419  # It waits for all.
+                sys.exit(f"{config} failed in {tree}.")
+        return time.perf_counter() - began
 
-    trees = {"release": checkout, "ours": ROOT}
-    compare(interleave({k: functools.partial(begin, x) for k, x in trees.items()}, 3), *trees)
-
-
-def dbc(checkout: Path, python: str) -> None:
-    """dbc_walker's update. They are timed in pairs, since the actor learns at every second."""
-    from benchmarks.real_batch import WITHOUT_ADDITIONS, agent_and_batch
-    from benchmarks.speed import _updater
-
-    update = _updater(*agent_and_batch("dbc_walker", WITHOUT_ADDITIONS))
-    with in_process([python, PEERS / "dbc_update.py", checkout], 1) as theirs:
-        compare(interleave({"DBC": theirs, "ours": update}, 7, calls=2), "DBC", "ours")
-
-
-def _importing_from(tree: Path) -> dict[str, str]:
-    return os.environ | {"PYTHONPATH": str(tree.resolve())}
+    for config in configs or ["world_model_walker_small"]:
+        for name, tree in {"release": checkout, "ours": ROOT}.items():
+            with tempfile.TemporaryDirectory() as cache:
+                first, second, four = (seconds(tree, config, cache, runs) for runs in (1, 1, 4))
+            print(f"{config}, {name}: {first:.1f} s, then {second:.1f} s, and four in {four:.1f} s")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     measures = parser.add_subparsers(required=True)
-    for measure in (release, start, dbc):
+    for measure in (release, start):
         own = measures.add_parser(measure.__name__, help=measure.__doc__)
         own.add_argument("checkout", type=cli.path)
+        own.add_argument("configs", nargs="*")
         own.set_defaults(measure=measure)
-        if measure is dbc:
-            own.add_argument("--python", required=True, help="an interpreter that has PyTorch")
     arguments = vars(parser.parse_args())
     arguments.pop("measure")(**arguments)
 

@@ -1,15 +1,18 @@
-"""The figures of docs/speed.md. Run it on a quiet machine, with `make bench`.
+"""The figures of docs/speed.md, on whichever device TensorFlow finds. Run it on a quiet machine.
 
-    python -m benchmarks.speed [MEASURE...]
+    python -m benchmarks.speed [MEASURE...] [--dbc=CHECKOUT] [--drqv2=CHECKOUT] [--python=PYTHON]
 
-Where TensorFlow finds a GPU, the updates run on it, and `device` checks them against the CPU.
+The checkouts are facebookresearch/deep_bisim4control at 5967b6d and facebookresearch/drqv2 at
+c0c650b, and that Python has PyTorch. Without a checkout, our side is timed alone.
 """
 
 import argparse
 import contextlib
 import functools
 import itertools
+import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -21,9 +24,7 @@ cli.load_tensorflow()
 
 import tensorflow as tf  # noqa: E402
 
-from benchmarks import flops  # noqa: E402
-from benchmarks.plain import PlainUpdate  # noqa: E402
-from benchmarks.real_batch import WITHOUT_ADDITIONS, agent_and_batch  # noqa: E402
+from benchmarks.real_batch import AS_DBC, agent_and_batch  # noqa: E402
 from benchmarks.timing import compare, in_process, interleave, show  # noqa: E402
 from latentmdp.agents.compiled import CompiledAgent  # noqa: E402
 from latentmdp.data.sampling import Sampler  # noqa: E402
@@ -40,39 +41,34 @@ _PEERS = {
     "Dopamine": ("benchmarks.peers.dopamine_c51", ".venv/dopamine"),
     "TF-Agents": ("benchmarks.peers.tf_agents_c51", ".venv/tf-agents"),
 }
-_ATARI_STEPS = 80
+_ATARI_STEPS = 96
 
 
-def dbc() -> None:
-    """dbc_walker's update against one that encodes again for each loss"""
-    agent, window = agent_and_batch("dbc_walker", WITHOUT_ADDITIONS)
-    other, _ = agent_and_batch("dbc_walker", WITHOUT_ADDITIONS)
-    plain, counts = PlainUpdate(other), itertools.count()
-    rivals = {"ours": _updater(agent, window), "plain": lambda: plain(window, next(counts))}
-    compare(interleave(rivals, 5, calls=2), "plain", "ours")
+def loops(args: argparse.Namespace) -> None:
+    """The flagship configs' whole loops, without logs, evaluations or checkpoints"""
+    for name in ("rcb_walker", "deepmdp_atari", "world_model_walker"):
+        with _loop(name, "train.warmup_frames = 1000") as loop:
+            rates = [_rate(loop) for _ in range(4)][1:]  # The first round compiles.
+            show(name, np.array(rates), "frames/s")
 
 
-def rcb() -> None:
-    """rcb_walker's update against the machine's rate of float32 matrix products"""
-    agent, window = agent_and_batch("rcb_walker", WITHOUT_ADDITIONS)
-    matrix, count = tf.random.normal([4096, 4096]), np.zeros(2, np.int32)
-    rivals = {"update": _updater(agent, window), "product": lambda: (matrix @ matrix).numpy()}
-    seconds = interleave(rivals, 5)
-    work = flops.count(agent._update.get_concrete_function(window, count, np.float32(0)).graph)
-    ours, limit = work / seconds["update"] / 1e9, 2 * 4096**3 / seconds["product"] / 1e9
-    show(f"update of {work / 1e9:.0f} GFLOP", seconds["update"] * 1e3, "ms")
-    show("update", ours, "GFLOP/s")
-    show("matrix product", limit, "GFLOP/s")
-    show("share", 100 * ours / limit, "%")
+def updates(args: argparse.Namespace) -> None:
+    """An update on one batch that is on the device, against the authors' own code"""
+    calls = 20 if tf.config.get_visible_devices("GPU") else 2
+    for name, ours in {"dbc": AS_DBC, "drqv2": ("drqv2_walker", [])}.items():
+        with contextlib.ExitStack() as stack:
+            rivals = {name: _updater(*agent_and_batch(*ours), calls)}
+            if checkout := getattr(args, name):
+                command = [args.python, Path(__file__).parent / f"peers/{name}_update.py", checkout]
+                rivals["its authors'"] = stack.enter_context(in_process(command, calls))
+            seconds = {side: x / calls for side, x in interleave(rivals, 5).items()}
+        if checkout:
+            compare(seconds, "its authors'", name)
+        else:
+            show(name, 1e3 * seconds[name], "ms")
 
 
-def deepmdp() -> None:
-    """deepmdp_atari's update against c51_atari's"""
-    rivals = {name: _updater(*agent_and_batch(name)) for name in ("deepmdp_atari", "c51_atari")}
-    compare(interleave(rivals, 7, calls=10), "deepmdp_atari", "c51_atari")
-
-
-def atari() -> None:
+def atari(args: argparse.Namespace) -> None:
     """c51_atari's whole loop against the peers', on Pong"""
     bindings = ["train.warmup_frames = 160", "C51.epsilon_decay = (0, 1)"]
     with contextlib.ExitStack() as stack:
@@ -82,21 +78,13 @@ def atari() -> None:
             command = [f"{environment}/bin/python", "-m", module]
             rivals[name] = stack.enter_context(in_process(command, _ATARI_STEPS))
         seconds = interleave(rivals, 5)
-        _show_waiting(loop, 5 * 4 * _ATARI_STEPS)
     for name, times in seconds.items():
         show(name, 4 * _ATARI_STEPS / times, "frames/s")
     faster = min(_PEERS, key=lambda name: np.median(seconds[name]))
     show(f"ours over {faster}", seconds[faster] / seconds["ours"], "×")
 
 
-def waiting() -> None:
-    """Where rcb_walker's learner spends its time"""
-    with _loop("rcb_walker", "train.warmup_frames = 200") as loop:
-        _advance(loop, 206)
-        _show_waiting(loop, 6)
-
-
-def rendering() -> None:
+def rendering(args: argparse.Namespace) -> None:
     """A view of the walker at 84×84, with its spheres, against dm_control's defaults without"""
     from dm_control import suite
 
@@ -116,7 +104,7 @@ def rendering() -> None:
     show("mean pixel error on the same scene", np.array(errors), "of 255")
 
 
-def sampling() -> None:
+def sampling(args: argparse.Namespace) -> None:
     """A batch of rcb_walker's from replays of 10,000 and 100,000 transitions"""
     spec = Spec((84, 84, 3), frame_stack=3, views=2, context_size=2, actions=6, discrete=False)
     needs, rng, rivals = Needs(views=2, shared_contexts=True), np.random.default_rng(0), {}
@@ -137,37 +125,23 @@ def sampling() -> None:
     compare(interleave(rivals, 7, calls=5), "large", "small")
 
 
-def device() -> None:
-    """The GPU's losses against the CPU's, and its updates in float32 and bfloat16"""
-    if not (cards := tf.config.list_physical_devices("GPU")):
-        print("  TensorFlow finds no GPU.")
-        return
-    print(f"  {tf.config.experimental.get_device_details(cards[0]).get('device_name')}")
-    for name in ("rcb_walker", "deepmdp_atari"):
-        agent, window = agent_and_batch(name)
-        with tf.device("CPU"):
-            twin, _ = agent_and_batch(name, ["train.xla = False"])
-            for key, variable in twin.variables().items():
-                variable.assign(agent.variables()[key].numpy())
-            expected = twin.update(window, 0, 0)
-        for key, value in agent.update(window, 0, 0).items():
-            print(f"  {name} {key}: {float(value):.6g} against {float(expected[key]):.6g}")
-        half = agent_and_batch(name, ["Encoder.bfloat16 = True"])
-        rivals = {f"{name}, float32": _updater(agent, window), "bfloat16": _updater(*half)}
-        compare(interleave(rivals, 7, calls=20), *rivals)
-
-
 def _experiment(name: str, *bindings: str) -> Experiment:
     experiment = Experiment.read(
-        [f"gin_configs/{name}.gin"], ["train.replay_capacity = 20_000", *bindings]
+        [f"gin_configs/{name}.gin"],
+        ["train.replay_capacity = 20_000", "train.cpu_config = None", *bindings],
     )
     experiment.build()
     return experiment
 
 
-def _updater(agent: CompiledAgent, window: Window) -> Callable[[], object]:
-    counts = itertools.count()
-    return lambda: [x.numpy() for x in agent.update(window, next(counts), 0).values()]
+def _updater(agent: CompiledAgent, window: Window, calls: int) -> Callable[[], object]:
+    counts, window = itertools.count(), Window(*map(tf.identity, window))
+
+    def work() -> object:
+        scalars = [agent.update(window, next(counts), 0) for _ in range(calls)]
+        return [x.numpy() for x in scalars[-1].values()]
+
+    return work
 
 
 @contextlib.contextmanager
@@ -186,26 +160,30 @@ def _advance(loop: Loop, frames: int) -> None:
         loop._tick()
 
 
-def _show_waiting(loop: Loop, frames: int) -> None:
-    loop._timed.take(loop.frames)
-    _advance(loop, frames)
-    split = loop._timed.take(loop.frames)
-    for part in ("update", "act", "sample", "wait"):
-        share = 100 * split[f"perf/{part}_seconds"] / split["perf/seconds"]
-        print(f"  {f'our time in {part}':58} {share:8.3g} %", flush=True)
+def _rate(loop: Loop) -> float:
+    """Frames a second, over at least two seconds that end with the device idle."""
+    while not loop.updates:
+        loop._tick()
+    start, frames = time.perf_counter(), loop.frames
+    while time.perf_counter() < start + 2:
+        loop._tick()
+    loop._tally.means()
+    return (loop.frames - frames) / (time.perf_counter() - start)
 
 
 def main() -> None:
-    every = (dbc, rcb, deepmdp, atari, waiting, rendering, sampling, device)
-    measures = {measure.__name__: measure for measure in every}
-    parser = argparse.ArgumentParser(description=__doc__)
+    measures = {x.__name__: x for x in (loops, updates, atari, rendering, sampling)}
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="*", metavar="MEASURE", help=", ".join(measures))
-    names = parser.parse_args().names or list(measures)
-    if unknown := set(names) - set(measures):
+    for peer in ("dbc", "drqv2"):
+        parser.add_argument(f"--{peer}", type=cli.path, metavar="CHECKOUT")
+    parser.add_argument("--python", default=sys.executable, help="one that has PyTorch")
+    args = parser.parse_args()
+    if unknown := set(args.names) - set(measures):
         parser.error(f"no measure {min(unknown)}; choose among {', '.join(measures)}")
-    for name in names:
+    for name in args.names or ("loops", "updates"):
         print(f"{name}: {measures[name].__doc__}", flush=True)
-        measures[name]()
+        measures[name](args)
 
 
 if __name__ == "__main__":

@@ -25,17 +25,21 @@ def interleave(
 
 
 @contextlib.contextmanager
-def in_process(command: Sequence[Any], amount: int, **options: Any) -> Iterator[Callable[[], None]]:
-    """A rival in a process of its own. It reads `amount`, does that much, and prints 'done'."""
+def in_process(command: Sequence[Any], amount: int, **options: Any) -> Iterator[Callable[[], int]]:
+    """A rival in a process of its own. It reads `amount`, does that much, and prints 'done'.
+
+    A call of it returns that process's id.
+    """
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, **options
     ) as process:
 
-        def work() -> None:
+        def work() -> int:
             assert process.stdin and process.stdout
             print(amount, file=process.stdin, flush=True)
             if "done\n" not in process.stdout:
                 sys.exit(f"{' '.join(map(str, command))} has died.")
+            return process.pid
 
         yield work
 

@@ -1,10 +1,13 @@
 import logging
+import os
 
 import pytest
 import submitit  # noqa: F401  # Imported within a test, it closes the stream that pytest captures.
 
 from latentmdp import cli
 
+if not os.environ.get("LATENTMDP_TEST_GPU"):  # A GPU rounds otherwise, and not alike each time.
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
 cli.load_tensorflow()
 
 import tensorflow as tf  # noqa: E402

@@ -20,6 +20,14 @@ CONTROL = [
     "Encoder.latent_size = 6",
     "SAC.hidden = (8,)",
 ]
+# SAC as it is in the textbook, for values that are worked out by hand.
+PLAIN_SAC = [
+    "SAC.max_shift = 0",
+    "SAC.n_step = 1",
+    "SAC.views = 1",
+    "SAC.twins = 'min'",
+    "SAC.critic_layer_norm = False",
+]
 WORLD_MODEL = [
     "ControlEnv.image_size = 16",
     "ControlEnv.episode_frames = 12",
@@ -49,7 +57,8 @@ def tiny(name):
     """Bindings that shrink a shipped config."""
     if name.startswith(("world_model", "demo")):
         return RUN + WORLD_MODEL
-    return RUN + (CONTROL if "walker" in name else ATARI if "atari" in name else [])
+    one = ["train.num_envs = 1"] * ("small" not in name)
+    return RUN + one + (CONTROL if "walker" in name else ATARI if "atari" in name else [])
 
 
 class Built:

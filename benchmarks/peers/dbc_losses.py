@@ -25,7 +25,7 @@ def layers(agent):
     found += [("actor/projection", ..., agent.actor.encoder.fc, agent.actor.encoder.ln)]
     found += perceptron("actor/mlp", ..., agent.actor.trunk)
     model, reward = agent.transition_model, agent.reward_decoder
-    prefix = "objective0/model/{}/net/mlp/{}".format
+    prefix = "model/{}/net/mlp/{}".format
     return [
         *found,
         (prefix("transition", "hidden0"), ..., model.fc, model.ln),

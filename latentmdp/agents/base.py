@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from latentmdp import config
 from latentmdp.agents.optimization import Group, Optimizers, follow
 from latentmdp.errors import UserError
 from latentmdp.models import WorldModel
 from latentmdp.models.world_model import EncoderFactory
 from latentmdp.networks import modes, parts
-from latentmdp.networks.bounded import FrameEncoder
+from latentmdp.networks.encoders import Encoder
 from latentmdp.objectives import Batch, Loss, Objective
-from latentmdp.objectives.stretches import Stretches
+from latentmdp.objectives.augmentation import Augmentation
 from latentmdp.spec import Needs, Spec
 
 ModelFactory = Callable[..., WorldModel]
@@ -42,7 +43,7 @@ class Agent:
 
     Args:
         spec: The experiment's shapes.
-        encoder: Makes the encoder and its target.
+        encoder: Makes the encoder and its target. None gives `@Encoder`.
         objectives: The losses on the world model.
         model: Makes the world model. None gives one with the parts that the objectives supply.
         discount: γ for one agent step.
@@ -56,19 +57,23 @@ class Agent:
         checks_model: Whether its model's errors are measured on each evaluation's episodes.
         has_planner: Whether it writes `prior`, `value` and `plan`.
         gives_errors: Whether it records `ROW_ERRORS` for a batch whose rows have weights.
+        recipe: A shipped gin file that holds the defaults of any run with this agent.
         model: The world model, which its objectives train.
         needs: What the agent and its objectives together need in a window.
-        brightness: The standard deviation of a random factor on each sampled stack.
+        augmentation: How the sampled images are changed.
+        starts: The rows that are cut from each sampled window. See `Batch`.
         heads: Functions of features that objectives may call. See `Batch`.
     """
 
     acts = True
     checks_model = has_planner = gives_errors = False
+    starts: int | None = None
+    recipe: str | None = None
 
     def __init__(
         self,
         spec: Spec,
-        encoder: EncoderFactory,
+        encoder: EncoderFactory | None = None,
         objectives: Sequence[Objective] = (),
         model: ModelFactory | None = None,
         discount: float = 0.99,
@@ -78,8 +83,7 @@ class Agent:
         reward_scale: float = 1.0,
     ) -> None:
         self.spec, self.objectives, self.discount = spec, objectives, discount
-        self.max_shift, self.max_warp, self.reward_scale = max_shift, max_warp, reward_scale
-        self.brightness = 0.0
+        self.augmentation, self.reward_scale = Augmentation(max_shift, max_warp), reward_scale
         self.heads: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {}
         for objective in objectives:
             if objective.needs.views > spec.views:
@@ -87,7 +91,7 @@ class Agent:
                     f"{type(objective).__name__} needs {objective.needs.views} views of each "
                     f"state, but the environment renders {spec.views}."
                 )
-        self.model = (model or WorldModel)(spec, encoder)
+        self.model = (model or WorldModel)(spec, encoder or functools.partial(config.made, Encoder))
         self.needs = (needs or Needs()) | Needs(steps=spec.draws)
         for objective in objectives:
             objective.attach(self.model)
@@ -123,11 +127,6 @@ class Agent:
         """The actions [batch, actions] of each planned step, with no earlier plan to start from."""
         raise NotImplementedError
 
-    def batch_type(self) -> Callable[..., Batch]:
-        """What wraps a sampled window. It takes the arguments of `Batch`."""
-        by_frame = isinstance(self.model.encoder, FrameEncoder)
-        return functools.partial(Stretches, 1) if by_frame else Batch
-
     def losses(self, batch: Batch) -> dict[str, Loss]:
         """The agent's own terms, by name. They join those of the objectives."""
         return {}
@@ -155,7 +154,10 @@ class Agent:
     def model_parts(self, encoder: bool = True) -> list[parts.Part]:
         """The world model's layers and the objectives' heads, for a `Group`."""
         heads = [layer for objective in self.objectives for _, layer in objective.layers()]
-        return [*[self.model.encoder] * encoder, *self.model.bound_parts.values(), *heads]
+        return [
+            *(x for name, x in self.model.parts().items() if encoder or name != "encoder"),
+            *heads,
+        ]
 
     def all_losses(self, batch: Batch) -> dict[str, Loss]:
         """The agent's terms and every objective's."""

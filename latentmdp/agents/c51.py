@@ -9,13 +9,14 @@ import numpy as np
 import tensorflow as tf
 
 from latentmdp.agents.base import Agent, Memory, ModelFactory, Scalars, Step
-from latentmdp.agents.optimization import Group, every, follow
+from latentmdp.agents.optimization import Group, follow, periodically
 from latentmdp.core import categorical
 from latentmdp.errors import UserError
 from latentmdp.models.world_model import EncoderFactory
 from latentmdp.networks.heads import CategoricalHead
 from latentmdp.networks.rainbow import DuelingHead
 from latentmdp.objectives import Batch, Loss, Objective
+from latentmdp.objectives.augmentation import Augmentation
 from latentmdp.ranges import Count, Discount, Fraction, Positive, Range, Size, Weight
 from latentmdp.spec import ROW_ERRORS, Needs, Spec
 
@@ -26,7 +27,7 @@ class C51(Agent):
 
     Args:
         spec: The experiment's shapes.
-        encoder: Makes the encoder and its target.
+        encoder: Makes the encoder and its target. None gives `@Encoder`.
         objectives: The auxiliary losses.
         hidden: Widths of the head's hidden layers.
         atoms: Points in the support of the return.
@@ -58,20 +59,20 @@ class C51(Agent):
     def __init__(
         self,
         spec: Spec,
-        encoder: EncoderFactory,
+        encoder: EncoderFactory | None = None,
         objectives: Sequence[Objective] = (),
         hidden: Sequence[Size] = (512,),
         atoms: Annotated[int, Range(2, 100_000)] = 51,
         max_value: Positive = 10.0,
         discount: Discount = 0.99,
-        n_step: Size = 1,
+        n_step: Size = 3,
         max_shift: Count = 0,
-        learning_rate: Positive = 2.5e-4,
+        learning_rate: Positive = 5e-4,
         adam_epsilon: Positive = 3.125e-4,
-        target_period: Size = 2500,
+        target_period: Size = 100,
         epsilon_train: Fraction = 0.01,
         epsilon_eval: Fraction = 0.001,
-        epsilon_decay: tuple[Count, Count] = (200_000, 4_200_000),
+        epsilon_decay: tuple[Count, Count] = (2000, 20_000),
         encoder_loss: Literal["all", "objectives", "none"] = "all",
         model: ModelFactory | None = None,
         cloning: Weight = 1.0,
@@ -88,8 +89,8 @@ class C51(Agent):
             raise UserError(f"C51.epsilon_decay must be (start, end), not {epsilon_decay}.")
         if weight_noise and not dueling:
             raise UserError("C51.weight_noise needs C51.dueling = True.")
-        super().__init__(spec, encoder, objectives, model, discount, Needs(n_step), max_shift)
-        self.n_step, self.brightness = n_step, brightness
+        super().__init__(spec, encoder, objectives, model, discount, Needs(n_step))
+        self.n_step, self.augmentation = n_step, Augmentation(max_shift, brightness=brightness)
         sizes = hidden, spec.actions, atoms
         self.head, self.target_head = (
             DuelingHead(*sizes, weight_noise) if dueling else CategoricalHead(*sizes)
@@ -100,7 +101,7 @@ class C51(Agent):
             "logits": lambda features: self.head(features, frozen=True),
             "q": lambda features: self._q(self.head(features, frozen=True)),
         }
-        if isinstance(self.head, DuelingHead):
+        if dueling:
             self.heads["projection"] = self.head.project
             self.heads["target_projection"] = self.target_head.project
         self.support = tf.linspace(-max_value, max_value, atoms)
@@ -157,7 +158,7 @@ class C51(Agent):
             for target, online in self.targets():
                 follow(target, online)
 
-        every(self._target_period, count, copy)
+        periodically(self._target_period, count, copy)
 
     def value_loss(self, batch: Batch) -> tuple[Loss, tf.Tensor]:
         """The cross-entropy against the projected Bellman target, and the taken action's Q."""

@@ -1,25 +1,64 @@
 """An agent made ready to run: its weights, its optimisers and its compiled functions."""
 
-import functools
-from collections.abc import Iterable, Sequence
-from typing import Any
+import contextlib
+import logging
+import time
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, Protocol
 
-import keras
 import numpy as np
 import tensorflow as tf
+import threadpoolctl
 
 from latentmdp import seeds
 from latentmdp.agents import diagnostics
 from latentmdp.agents.base import Agent, Memory, Scalars, Step
-from latentmdp.agents.direct_calls import DirectCalls
-from latentmdp.agents.optimization import Adam, Optimizers, follow
+from latentmdp.agents.optimization import Adam, Optimizers, follow, without_branches
+from latentmdp.agents.packed_calls import PackedCalls
+from latentmdp.agents.tally import Tally
 from latentmdp.errors import UserError
 from latentmdp.networks import kernels, modes, parts
 from latentmdp.objectives import Batch
-from latentmdp.objectives.stretches import Stretches
-from latentmdp.spec import Needs, Spec, Window
+from latentmdp.spec import ROW_ERRORS, Needs, Spec, Window
 
 _CHUNK = 64  # States that are encoded at once outside an update, to bound the memory.
+
+log = logging.getLogger(__name__)
+
+
+class Acting(NamedTuple):
+    """The arguments of `Agent.policy`, as arrays."""
+
+    step: Step
+    memory: Memory
+
+
+class Updates(NamedTuple):
+    """Consecutive updates that go to the device together."""
+
+    windows: Window  # Each field has a first axis of updates.
+    first: int  # The number of the first.
+    frames: int
+
+
+class Reply(NamedTuple):
+    """What comes back from a tick. A field is None where the tick had no part that gives it."""
+
+    actions: Any
+    memory: Any
+    errors: Any  # [updates, batch], if the rows had weights.
+    finite: Any  # Whether all updates so far have had finite scalars.
+
+
+class StoredFrames(Protocol):
+    """A replay's frames on the device, as `DeviceFrames` keeps them."""
+
+    write: Callable[..., None]
+    gather: Callable[..., tf.Tensor]
+
+    def newest(self) -> tuple[np.ndarray, np.ndarray]: ...
+
+    def catch_up(self) -> None: ...
 
 
 class CompiledAgent:
@@ -34,14 +73,20 @@ class CompiledAgent:
     Attributes:
         parts: The layers and variables that are saved, by name.
         optimizers: One for each of the agent's groups.
+        tally: The means of the ticks' scalars.
         stored_frames: If a data source keeps its frames on the device, they are here.
     """
 
     def __init__(self, agent: Agent, seed: int, xla: bool, frozen: Iterable[Any] = ()) -> None:
         self.agent, self.spec, self._seed = agent, agent.spec, seed
-        self.stored_frames: tf.Variable | None = None
-        keras.utils.set_random_seed(seeds.derive(seed, "weights"))
-        with kernels.without_xla():  # Two rows are not worth compiling for.
+        self.tally, self._xla = Tally(), xla
+        self.stored_frames: StoredFrames | None = None
+        with (
+            seeds.for_initializers(seed, "weights"),
+            kernels.without_xla(),  # Two rows are not worth compiling for.
+            # BLAS's threads spin, so orthogonal weights took minutes where runs shared a machine.
+            threadpoolctl.threadpool_limits(1, "blas"),
+        ):
             self._call_every_layer()
         for layer in frozen:
             layer.trainable = False
@@ -50,41 +95,48 @@ class CompiledAgent:
             follow(target, online)
         self.optimizers = Optimizers({k: Adam(group) for k, group in agent.groups().items()})
         self._check_groups()
-        self.compile = functools.partial(tf.function, jit_compile=xla, autograph=False)
-        self._update = self.compile(self._traced_update)
-        self._updates = self.compile(self._traced_updates)
-        self._run_update = DirectCalls(self._update)
-        self._policy = DirectCalls(self.compile(agent.policy))
-        self._latents = tf.function(self._traced_latents, autograph=False)
-        self._diagnose = tf.function(self._traced_diagnostics, autograph=False)
+        self._update = kernels.program(self._traced_update, xla)
+        self._tick = PackedCalls(self._traced_tick, lambda f: kernels.program(f, xla))
+        self._latents = kernels.program(self._traced_latents, xla=False)
+        self._diagnose = kernels.program(self._traced_diagnostics, xla=False)
+
+    def tick(self, acting: Acting | None, updates: Updates | None) -> Callable[[], Reply]:
+        """One call to the device: it stores the newest frames, acts, and then makes the updates.
+
+        A GPU goes on with it meanwhile. What this returns waits for the reply.
+        """
+        fresh = self.stored_frames.newest() if self.stored_frames else None
+        if not updates:
+            return self._tick(fresh, acting, None)
+        counts = range(updates.first, updates.first + len(updates.windows.length))
+        keys = np.stack([self.key("update", count) for count in counts])
+        return self._tick(fresh, acting, (updates.windows, keys, np.float32(updates.frames)))
 
     def update(self, window: Window, count: int, frames: int) -> Scalars:
-        """Takes learning step number `count`. Returns its scalars, still on the device."""
-        return self._run_update(window, self.key("update", count), np.array(frames, np.float32))
+        """Takes learning step number `count` alone, and returns its scalars."""
+        return self._update(self._present(window), self.key("update", count), np.array(frames, "f"))
 
-    def update_many(self, windows: Sequence[Window], first: int, frames: int) -> Scalars:
-        """As `update` on each window in turn, but in one call. Returns the scalars' means."""
-        stacked = Window(*map(np.stack, zip(*windows, strict=True)))
-        keys = np.stack([self.key("update", first + index) for index in range(len(windows))])
-        return self._updates(stacked, keys, np.array(frames, np.float32))
-
-    def act(
+    def acting(
         self,
         state: tuple[np.ndarray, np.ndarray],
         first: np.ndarray,
         memory: Memory,
         rng: np.random.Generator,
         frames: int | None,
-    ) -> tuple[np.ndarray, Memory]:
-        """The actions for a batch of (pixels, context), and the next memory.
+    ) -> Acting:
+        """What the policy is asked for a batch of (pixels, context).
 
         It explores as it should after `frames` of training, or is evaluated if that is None.
         """
         seed = rng.spawn(1)[0].integers(2**31, size=2, dtype=np.int32)
         noise = self.agent.noise(rng, len(first), frames)
         step = Step(*state, first, frames is None, np.array(frames or 0, np.float32), seed, noise)
-        actions, memory = self._policy(step, memory)
-        return actions.numpy(), {name: np.array(value) for name, value in memory.items()}
+        return Acting(step, memory)
+
+    def act(self, *question: Any) -> tuple[np.ndarray, Memory]:
+        """The actions and the next memory, for the arguments of `acting`."""
+        reply = self._tick(None, self.acting(*question), None)()
+        return reply.actions, reply.memory
 
     def initial_memory(self, count: int) -> Memory:
         """The memory of `count` environments that have each just begun an episode."""
@@ -92,11 +144,13 @@ class CompiledAgent:
 
     def diagnose(self, window: Window, frames: int) -> dict[str, float]:
         """Measures the representation on a window of independent rows. It changes nothing."""
-        scalars = self._diagnose(window, self.key("diagnose", frames), np.array(frames, np.float32))
+        key = self.key("diagnose", frames)
+        scalars = self._diagnose(self._present(window), key, np.array(frames, np.float32))
         return {name: float(value) for name, value in scalars.items()}
 
     def latents(self, window: Window) -> np.ndarray:
         """The flat latent of each row's first state and view, without augmentation."""
+        window = self._present(window)
         pixels, context = window.pixels[:, : self.spec.frame_stack, 0], window.context[:, 0, 0]
         return self.encode(pixels, context).reshape(len(pixels), -1)
 
@@ -104,6 +158,21 @@ class CompiledAgent:
         """The latent of each of any number of states."""
         chunks = (slice(row, row + _CHUNK) for row in range(0, len(pixels), _CHUNK))
         return np.concatenate([self._latents(pixels[rows], context[rows]) for rows in chunks])
+
+    def gradient_seconds(self, rows: int) -> float:
+        """How long the gradients of a batch of that many rows take. It changes nothing."""
+        timed = min(rows, 32)
+        window = _made_up_window(self.spec, self.agent.needs, timed)
+
+        def gradients(window: Window) -> Any:
+            batch = self.batch(window, tf.constant([0, 0]), tf.zeros([]))
+            return self.agent.gradients(batch, self.optimizers)
+
+        function = kernels.program(gradients, self._xla)
+        function(window)
+        start = time.perf_counter()
+        function(window)
+        return (time.perf_counter() - start) * rows / timed
 
     def variables(self) -> dict[str, Any]:
         """Everything that learning changes, by its name in a checkpoint."""
@@ -125,27 +194,55 @@ class CompiledAgent:
         window = window._replace(pixels=self._gathered(window.pixels))
         if agent.reward_scale != 1:
             window = window._replace(reward=agent.reward_scale * window.reward)
-        settings = agent.discount, agent.max_shift, agent.max_warp, training, agent.brightness
-        return agent.batch_type()(window, agent.model, agent.heads, key, frames, *settings)
+        settings = agent.discount, agent.augmentation, training, agent.starts
+        return Batch(window, agent.model, agent.heads, key, frames, *settings)
+
+    def _present(self, window: Window) -> Window:
+        """The window, once the device has any frames that it names."""
+        if self.stored_frames:
+            self.stored_frames.catch_up()
+        return window
 
     def _gathered(self, pixels: tf.Tensor) -> tf.Tensor:
-        if pixels.dtype == tf.uint8:
+        if pixels.dtype == tf.uint8 or not self.stored_frames:
             return pixels
-        # Gathering from the variable itself would make each later read of it a copy.
-        return tf.gather(tf.convert_to_tensor(self.stored_frames), pixels)
+        return self.stored_frames.gather(pixels)
 
-    def _traced_updates(self, windows: Window, keys: tf.Tensor, frames: tf.Tensor) -> Scalars:
+    def _traced_tick(self, fresh: Any, acting: Acting | None, updates: Any) -> Reply:
+        if self._xla and updates:
+            log.info("Compiling the update. This can take a few minutes.")
+        actions = memory = errors = None
+        if fresh and self.stored_frames:
+            self.stored_frames.write(*fresh)
+        if acting:
+            step = acting.step._replace(pixels=self._gathered(acting.step.pixels))
+            actions, memory = self.agent.policy(step, acting.memory)
+        if updates:
+            with without_branches() if self.stored_frames else contextlib.nullcontext():
+                errors = self._traced_updates(*updates)
+        return Reply(actions, memory, errors, tf.identity(self.tally.finite))
+
+    def _traced_updates(self, windows: Window, keys: tf.Tensor, frames: tf.Tensor) -> Any:
         names: list[str] = []  # They are known only once the loop's body has been traced.
 
-        def update(given: tuple[Window, tf.Tensor]) -> tf.Tensor:
+        def update(given: tuple[Window, tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
             scalars = self._traced_update(*given, frames)
-            names[:] = scalars
-            return tf.stack([tf.cast(scalars[name], tf.float32) for name in names])
+            errors = scalars.pop(ROW_ERRORS, tf.zeros(0))
+            names[:] = sorted(scalars)
+            return tf.stack([tf.cast(scalars[name], tf.float32) for name in names]), errors
 
-        each = tf.map_fn(
-            update, (windows, keys), parallel_iterations=1, fn_output_signature=tf.float32
-        )
-        return dict(zip(names, tf.unstack(tf.reduce_mean(each, 0), len(names)), strict=True))
+        # The frames are gathered first, so that XLA has no cause to copy the replay into its loop.
+        given = windows._replace(pixels=self._gathered(windows.pixels)), keys
+        if keys.shape[0] == 1:
+            alone = tf.nest.map_structure(lambda x: tf.squeeze(x, 0), given)
+            rows, errors = (x[None] for x in update(alone))
+        else:
+            types = tf.float32, tf.float32
+            rows, errors = tf.map_fn(
+                update, given, parallel_iterations=1, fn_output_signature=types
+            )
+        self.tally.add_traced(names, rows)
+        return errors if errors.shape[1] else None
 
     def _traced_update(self, window: Window, key: tf.Tensor, frames: tf.Tensor) -> Scalars:
         batch = self.batch(window, key, frames, training=True)
@@ -163,17 +260,15 @@ class CompiledAgent:
         """Keras makes a layer's weights when it is first called."""
         agent, window = self.agent, _made_up_window(self.spec, self.agent.needs)
         batch = self.batch(window, tf.constant(self.key("update", 0)), tf.zeros([]))
-        if isinstance(batch, Stretches):  # It may go round the encoder's own call.
-            for target in (True, False):
-                agent.model.encode(batch.pixels(), batch.window.context[:, 0, 0], target)
         batch.embedding(target=True)
         agent.all_losses(batch)
         # These reach the layers that no loss has called.
         model = agent.model
         batch.embedding()
         calls = {"transition": model.step, "reward": model.reward, "continuation": model.continues}
-        for name in model.bound_parts:
-            calls[name](batch.latent(), batch.action)
+        for name, call in calls.items():
+            if name in model.parts():
+                call(batch.latent(), batch.action)
         if agent.acts:
             state = batch.pixels()[:2], batch.window.context[:2, 0, 0]
             step = Step(*state, tf.ones(2, tf.bool), False, batch.frames, batch.seed("policy"))
@@ -195,7 +290,7 @@ def _find_parts(agent: Agent) -> dict[str, parts.Part]:
     """A part of the model keeps its name there, also where an objective or the agent holds it."""
     model = agent.model
     found = {"encoder": model.encoder, "target_encoder": model.target_encoder}
-    found |= {f"model/{name}": part for name, part in model.bound_parts.items()}
+    found |= {f"model/{name}": part for name, part in model.parts().items() if name != "encoder"}
     of_model = set(map(id, found.values()))
     for index, objective in enumerate(agent.objectives):
         found |= {
@@ -210,8 +305,8 @@ def _find_parts(agent: Agent) -> dict[str, parts.Part]:
     return found
 
 
-def _made_up_window(spec: Spec, needs: Needs) -> Window:
-    rows, steps = 2, needs.steps
+def _made_up_window(spec: Spec, needs: Needs, rows: int = 2) -> Window:
+    steps = needs.steps
     shape = (rows, spec.frame_stack + steps, spec.views, *spec.frame_shape)
     return Window(
         pixels=np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8),
@@ -220,5 +315,5 @@ def _made_up_window(spec: Spec, needs: Needs) -> Window:
         reward=np.zeros((rows, steps), np.float32),
         length=np.full(rows, steps, np.int32),
         terminal=np.zeros(rows, bool),
-        partner=np.array([1, 0], np.int32),
+        partner=np.roll(np.arange(rows, dtype=np.int32), 1),
     )

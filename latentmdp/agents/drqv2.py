@@ -29,7 +29,7 @@ class DrQV2(Agent):
 
     Args:
         spec: The experiment's shapes.
-        encoder: Makes the encoder and its target.
+        encoder: Makes the encoder and its target. None gives `@Encoder`.
         objectives: Further losses on the encoder. DrQ-v2 itself has none.
         hidden: Widths of the actor's and each critic's hidden layers.
         bottleneck: The width of a LayerNorm and tanh layer at the start of each of the two.
@@ -48,7 +48,7 @@ class DrQV2(Agent):
     def __init__(
         self,
         spec: Spec,
-        encoder: EncoderFactory,
+        encoder: EncoderFactory | None = None,
         objectives: Sequence[Objective] = (),
         hidden: Sequence[Size] = (1024, 1024),
         bottleneck: Size = 50,

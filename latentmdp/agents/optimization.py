@@ -1,5 +1,7 @@
 """Ways in which an update changes weights: Adam, target networks, and steps on a period."""
 
+import contextlib
+import contextvars
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -9,9 +11,12 @@ import tensorflow as tf
 
 from latentmdp.agents.soap import Axes
 from latentmdp.errors import UserError
-from latentmdp.networks import parts
+from latentmdp.networks import kernels, parts
 
 Gradients = Sequence[tf.Tensor | None]
+_BRANCHES = contextvars.ContextVar("branches", default=True)
+# Inside `periodically` without branches: 1 if the step is due, and else 0.
+_DUE = contextvars.ContextVar[Any]("due", default=1.0)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,15 +71,15 @@ class Adam:
 
     def apply(self, gradients: Gradients, frames: Any = 0.0) -> None:
         """One step down `gradients`. A weight whose gradient is None stays as it is."""
-        group, beta_2 = self.group, 0.999
-        steps = tf.cast(self._steps.assign_add(1), tf.float32)
-        rate = group.learning_rate * (group.schedule(frames) if group.schedule else 1.0)
+        group, beta_2, due = self.group, 0.999, _DUE.get()
+        steps = tf.cast(tf.maximum(self._steps.assign_add(tf.cast(due, tf.int64)), 1), tf.float32)
+        rate = due * group.learning_rate * (group.schedule(frames) if group.schedule else 1.0)
         settings = {
             "beta1_power": group.beta_1**steps,
             "beta2_power": beta_2**steps,
             "lr": rate,
-            "beta1": group.beta_1,
-            "beta2": beta_2,
+            "beta1": due * group.beta_1 + (1 - due),
+            "beta2": due * beta_2 + (1 - due),
             "epsilon": group.epsilon,
         }
         if group.clip_norm:
@@ -138,8 +143,10 @@ class Optimizers(dict[str, Adam]):
 
 def follow(target: keras.layers.Layer, online: keras.layers.Layer, tau: float = 1.0) -> None:
     """Moves a target network the share `tau` of the way to its online twin."""
+    due = _DUE.get()
     for slow, fast in zip(target.weights, online.weights, strict=True):
-        slow.assign(fast if tau == 1 else slow + tau * (fast - slow))
+        moved = tf.convert_to_tensor(fast) if tau == 1 else slow + tau * (fast - slow)
+        slow.assign(tf.where(due > 0, moved, slow) if tf.is_tensor(due) else moved)
 
 
 def every(period: int, count: tf.Tensor, action: Callable[[], Any], otherwise: Any = None) -> Any:
@@ -147,3 +154,23 @@ def every(period: int, count: tf.Tensor, action: Callable[[], Any], otherwise: A
     if period == 1:
         return action()
     return tf.cond((count + 1) % period == 0, action, lambda: otherwise)
+
+
+def periodically(
+    period: int, count: tf.Tensor, action: Callable[[], Any], names: Sequence[str] = ()
+) -> dict[str, tf.Tensor]:
+    """As `every`, for an action that changes weights only through `follow` and a plain `Adam`.
+
+    Within `without_branches`, it is computed in every update and takes effect only when it is due.
+    It returns the action's scalars of these `names`, which are zero when it is not.
+    """
+    if period == 1 or _BRANCHES.get():
+        return every(period, count, lambda: action() or {}, dict.fromkeys(names, tf.zeros([])))
+    due = tf.cast((count + 1) % period == 0, tf.float32)
+    with kernels.setting(_DUE, due):
+        return {name: due * value for name, value in (action() or {}).items()}
+
+
+def without_branches() -> contextlib.AbstractContextManager[None]:
+    """For tracing what a GPU runs. At each branch, the host would have to wait for the card."""
+    return kernels.setting(_BRANCHES, False)

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from latentmdp.agents.base import Agent, Memory, ModelFactory, Scalars, Step
 from latentmdp.agents.cloning import cloning_loss
-from latentmdp.agents.optimization import Group, Optimizers, every, follow
+from latentmdp.agents.optimization import Group, Optimizers, follow, periodically
 from latentmdp.core.policies import squashed_sample
 from latentmdp.errors import UserError
 from latentmdp.models.world_model import EncoderFactory
@@ -25,20 +25,21 @@ from latentmdp.spec import Needs, Spec
 
 @gin.configurable(denylist=["spec"])
 class SAC(Agent):
-    """Twin critics and a learned temperature. The defaults are those of RCB's Appendix B.
+    """Twin critics and a learned temperature. The defaults are `rcb_walker`'s, but narrower.
 
     The critics' loss and the objectives' losses train the encoder. The actor's loss never does.
 
     Args:
         spec: The experiment's shapes.
-        encoder: Makes the encoder and its target.
+        encoder: Makes the encoder and its target. None gives `@Encoder`.
         objectives: The representation losses.
         hidden: Widths of the actor's and each critic's hidden layers.
         bottleneck: The width of a LayerNorm and tanh layer at the start of each of the two.
         critic_layer_norm: Whether the critics' hidden layers are normalised.
         discount: γ for one agent step.
         n_step: Rewards summed before the critic's target takes over.
-        max_shift: Random shifts of the sampled images, in pixels.
+        max_shift: Random shifts of the sampled images, in pixels. None gives a twentieth of
+            their shorter side.
         learning_rate: Of the encoder, the critics and the objectives' heads.
         actor_learning_rate: Of the actor.
         temperature_learning_rate: Of log α.
@@ -54,7 +55,7 @@ class SAC(Agent):
         twins: How the critics' two values become one. The minimum guards against overestimation;
             the mean does not hold the policy back from states that the two disagree on.
         views: How many views of a state the critics and the actor learn from. All share the
-            target that the first gives.
+            target that the first gives. None gives two, if the environment renders them.
         max_warp: Random warps of the sampled images: the largest logarithm of a horizontal
             stretch, and the largest vertical shear, in rows for each column.
         initializer: How the actor's and the critics' weights start: 'glorot' or 'orthogonal'.
@@ -74,27 +75,27 @@ class SAC(Agent):
     def __init__(
         self,
         spec: Spec,
-        encoder: EncoderFactory,
+        encoder: EncoderFactory | None = None,
         objectives: Sequence[Objective] = (),
-        hidden: Sequence[Size] = (1024, 1024, 1024),
+        hidden: Sequence[Size] = (256, 256),
         bottleneck: Size | None = None,
-        critic_layer_norm: bool = False,
+        critic_layer_norm: bool = True,
         discount: Discount = 0.99,
-        n_step: Size = 1,
-        max_shift: Count = 0,
+        n_step: Size = 3,
+        max_shift: Count | None = None,
         learning_rate: Positive = 1e-3,
         actor_learning_rate: Positive = 1e-3,
         temperature_learning_rate: Positive = 1e-4,
         initial_temperature: Positive = 0.1,
         entropy_per_action: float = -1.0,
         log_std_range: tuple[float, float] = (-10.0, 2.0),
-        critic_tau: Fraction = 0.01,
-        encoder_tau: Fraction = 0.005,
+        critic_tau: Fraction = 0.08,
+        encoder_tau: Fraction = 0.08,
         target_period: Size = 4,
         actor_period: Size = 2,
-        next_action_from_target: bool = False,
-        twins: Literal["min", "mean"] = "min",
-        views: Size = 1,
+        next_action_from_target: bool = True,
+        twins: Literal["min", "mean"] = "mean",
+        views: Size | None = None,
         max_warp: tuple[Weight, Weight] = (0.0, 0.0),
         initializer: Initializer = "glorot",
         actor_projection: Size | None = None,
@@ -106,6 +107,9 @@ class SAC(Agent):
     ) -> None:
         if spec.discrete:
             raise UserError("SAC needs continuous actions. For discrete ones, use @C51.")
+        views = views or min(spec.views, 2)
+        if max_shift is None:
+            max_shift = round(min(spec.frame_shape[:2]) / 20)
         if views > spec.views:
             raise UserError(f"SAC.views is {views}, but the environment renders {spec.views}.")
         needs = Needs(n_step, views)
@@ -169,8 +173,9 @@ class SAC(Agent):
             optimizers["temperature_adam"].minimize(tape, temperature_loss)
             return {"loss/actor": loss, "sac/entropy": entropy}
 
-        skipped = dict.fromkeys(["loss/actor", "sac/entropy"], tf.zeros([]))
-        for name, value in every(self._actor_period, batch.count, learn_actor, skipped).items():
+        names = "loss/actor", "sac/entropy"
+        scalars = periodically(self._actor_period, batch.count, learn_actor, names)
+        for name, value in scalars.items():
             # Skipped updates report zero, so this keeps the logged mean that of the actor's steps.
             batch.record(name, value * self._actor_period)
         batch.record("sac/temperature", self.temperature.alpha)
@@ -183,7 +188,7 @@ class SAC(Agent):
             follow(self.target_critic, self.critic, self._critic_tau)
             follow(self.model.target_encoder, self.model.encoder, self._encoder_tau)
 
-        every(self._target_period, count, move)
+        periodically(self._target_period, count, move)
 
     def critic_loss(self, batch: Batch) -> tuple[Loss, tf.Tensor]:
         """The soft Bellman error summed over the twins, and the Q values [2, views · batch]."""

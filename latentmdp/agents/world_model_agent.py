@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import gin
 import keras
@@ -20,7 +20,6 @@ from latentmdp.errors import UserError
 from latentmdp.models.world_model import EncoderFactory
 from latentmdp.networks.bounded import ScaledMLP
 from latentmdp.objectives import Batch, Loss, Objective
-from latentmdp.objectives.stretches import Stretches
 from latentmdp.ranges import Count, Discount, Fraction, Positive, Size, Weight
 from latentmdp.spec import Needs, Spec
 
@@ -66,6 +65,7 @@ class WorldModelAgent(Agent):
     """
 
     checks_model = has_planner = True
+    recipe = "gin_configs/world_model.gin"
 
     def __init__(
         self,
@@ -105,7 +105,7 @@ class WorldModelAgent(Agent):
                 "WorldModelAgent needs a transition model and a reward model. Bind "
                 "WorldModel.transition and WorldModel.reward, and train them with @DeepMDP()."
             )
-        self._starts = starts
+        self.starts = starts
         self.needs = dataclasses.replace(self.needs, steps=self.needs.steps + starts - 1)
         self.planner = planner or MPPI()
         self.actor = ScaledMLP(hidden, 2 * spec.actions, start=0.1)
@@ -148,11 +148,7 @@ class WorldModelAgent(Agent):
         plan = self._plan(latent, tf.zeros(shape), tf.random.split(seed, 3)[0])
         return tf.unstack(plan.mean, self.planner.horizon)
 
-    def batch_type(self) -> Callable[..., Stretches]:
-        return functools.partial(Stretches, self._starts)
-
     def losses(self, batch: Batch) -> dict[str, Loss]:
-        assert isinstance(batch, Stretches)
         both, targets = range(2), batch.of_rows(self._returns(batch), 2)
         target, taken = (
             tf.concat([x[:, i] for i in both], 0) for x in (targets, batch.window.action)
@@ -160,7 +156,7 @@ class WorldModelAgent(Agent):
         latent = tf.concat([batch.latent(), batch.imagined(1)], 0)
         q = self.critic(tf.concat([latent, taken], -1))[..., 0]
         batch.record("world_model/q", tf.reduce_mean(q))
-        inside = tf.concat([batch.inside(i) for i in both], 0)
+        inside = tf.concat([batch.mask[:, i] for i in both], 0)
         return {"critic": Loss(inside * huber(q - target), self._critic_weight)}
 
     def actor_loss(self, batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
@@ -198,7 +194,7 @@ class WorldModelAgent(Agent):
         for target, online in self.targets():
             follow(target, online, self._tau)
 
-    def _returns(self, batch: Stretches) -> tf.Tensor:
+    def _returns(self, batch: Batch) -> tf.Tensor:
         """[stretches, steps]. The values are those of the last view, which the rows do not read."""
         whole, latents = batch.whole, batch.all_latents(self.needs.views - 1)[:, 1:]
         following = tf.stop_gradient(tf.reshape(latents, [-1, latents.shape[-1]]))

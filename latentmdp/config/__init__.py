@@ -5,7 +5,7 @@ neither read nor changed, so any number of configs can be in use at once.
 """
 
 from latentmdp.config.comparison import differences, digest
-from latentmdp.config.maker import Factory, Maker, refuse_unused
+from latentmdp.config.maker import Factory, Maker, made, refuse_unused
 from latentmdp.config.reading import amend, read, resolve
 from latentmdp.config.value import Config
 
@@ -16,6 +16,7 @@ __all__ = [
     "amend",
     "differences",
     "digest",
+    "made",
     "read",
     "refuse_unused",
     "resolve",

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Container
 
+from latentmdp.config import migrations
 from latentmdp.config.gin_files import plain, values
 from latentmdp.config.value import Config
 
@@ -22,9 +23,9 @@ def differences(
 ) -> list[str]:
     """A line for each setting that differs between two texts. `config` is that of `operative`.
 
-    A parameter that the stored text lacks was added since, and it then had its default.
+    A parameter that the stored text lacks was added since, and it then had its former value.
     """
-    old, new = values(stored), values(operative)
+    old, new = (migrations.current(values(text)) for text in (stored, operative))
     old |= {key: config.names.default(key) for key in new.keys() - old.keys()}
     return [
         f"{key}: {old[key]!r} -> {value!r}"

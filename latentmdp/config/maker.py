@@ -151,6 +151,11 @@ class Factory:
         return self.maker.config.names.lookup(name).wrapped.__module__ == "__main__"
 
 
+def made(registered: Callable[..., Any]) -> Any:
+    """What `@Name()` gives under the config in force, for a default that bindings can change."""
+    return gin.get_configurable(registered)()
+
+
 def refuse_unused(bindings: Iterable[Binding]) -> None:
     for binding in bindings:
         raise UserError(

@@ -7,7 +7,7 @@ from typing import Any
 
 import gin
 
-from latentmdp.config import checks, gin_files
+from latentmdp.config import checks, gin_files, migrations
 from latentmdp.config.names import Names
 from latentmdp.config.statements import (
     Binding,
@@ -37,11 +37,11 @@ def read(files: Sequence[str | Path], bindings: Sequence[str] = (), root: str = 
 
 def resolve(statements: Sequence[Statement], root: str = "train") -> Config:
     """As `read`, but a macro need not be used."""
-    given = [statement for statement in statements if isinstance(statement, Binding)]
+    given = [x for x in migrations.upgraded(statements) if isinstance(x, Binding)]
     if root != "Study" and any(binding.name == "Study" for binding in given):
         raise UserError("This is a study of many runs. Give it to python -m latentmdp.sweep.")
     names = Names(statements)
-    given = names.bindings + given
+    given = names.bindings + _recipe(given, names) + given
     macros = {binding.name: binding.value for binding in given if not binding.parameter}
     history = []
     for binding in (binding for binding in given if binding.parameter):
@@ -77,6 +77,18 @@ def refuse_idle_macros(
                 f"{macro.where}: {macro.name!r} defines a macro that is not used. "
                 + suggest(f"{config.root}.{macro.name}", keys)
             )
+
+
+def _recipe(given: Sequence[Binding], names: Names) -> list[Binding]:
+    """The bindings of the agent's `recipe` that are left open. A stored config leaves none."""
+    chosen = [x for x in given if x.parameter == "agent" and isinstance(x.value, Reference)]
+    if not chosen or any(map(migrations.is_stored, {x.file for x in given})):
+        return []
+    with located(chosen[-1].where):
+        recipe = getattr(names.lookup(chosen[-1].value.name).wrapped, "recipe", None)
+    statements = gin_files.read([gin_files.SHIPPED.parent / recipe]) if recipe else []
+    bound = {binding.key for binding in given}
+    return [x for x in statements if isinstance(x, Binding) and x.key not in bound]
 
 
 def _expand(value: Any, macros: dict[str, Any], names: Names, inside: Sequence[str] = ()) -> Any:

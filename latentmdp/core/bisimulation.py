@@ -5,12 +5,13 @@ from typing import Literal, NamedTuple
 import tensorflow as tf
 
 from latentmdp.core.distances import gaussian_w2
-from latentmdp.core.norms import huber, norm
+from latentmdp.core.norms import TINY, huber, norm
 
-# 'l1':      as printed, an L1 latent distance against the L2-based W₂.
-# 'matched': both as root mean squares over the coordinates.
-# 'huber':   DBC's published code, which compares coordinate by coordinate.
-Metric = Literal["l1", "matched", "huber"]
+# 'normalized': as 'matched', in units of the mean distance between two states.
+# 'matched':    the latent distance and W₂ are both root mean squares over the coordinates.
+# 'l1':         as printed, an L1 latent distance against the L2-based W₂.
+# 'huber':      DBC's published code, which compares coordinate by coordinate.
+Metric = Literal["normalized", "matched", "l1", "huber"]
 
 
 class Terms(NamedTuple):
@@ -33,6 +34,10 @@ def target_distance(
 
     The prediction is [batch, dim], or [members, batch, dim] for an ensemble, whose W₂ is taken
     member by member and averaged. Returns [batch, 1], or [batch, dim] under 'huber'.
+
+    Next states are as far apart on average as states are, so the metric's mean is that of
+    |rᵢ - rⱼ| over 1 - γ. Under 'normalized' the equation is divided by that mean, which leaves
+    T = (1 - γ) |rᵢ - rⱼ| / mean |rᵢ - rⱼ| + γ W₂ / mean W₂, with the means taken over the batch.
     """
     reward.shape.assert_is_compatible_with(next_mean.shape[-2:-1])
     gaussians = [next_mean, next_std]
@@ -46,6 +51,8 @@ def target_distance(
         w2 /= next_mean.shape[-1] ** 0.5
     if next_mean.shape.rank == 3:
         w2 = tf.reduce_mean(w2, 0)
+    if metric == "normalized":
+        reward_gap, w2 = (1 - discount) * _over_mean(reward_gap), _over_mean(w2)
     return tf.stop_gradient(reward_gap + discount * w2)
 
 
@@ -57,7 +64,7 @@ def pair_loss(
     if metric == "huber":
         distance = huber(a - b)
     else:
-        distance = norm(a - b, "rms" if metric == "matched" else "l1")[:, None]
+        distance = norm(a - b, "l1" if metric == "l1" else "rms")[:, None]
     return norm(distance - target, "mean_squared")
 
 
@@ -101,3 +108,7 @@ def conditional_bisimulation_loss(
 def annealed_weight(progress: tf.Tensor) -> tf.Tensor:
     """1.8 - 0.8 · 2^progress (Appendix B.1). It holds at 0.2, or it would turn negative at 1.17."""
     return 1.8 - 0.8 * 2.0 ** tf.minimum(progress, 1.0)
+
+
+def _over_mean(x: tf.Tensor) -> tf.Tensor:
+    return x / (tf.reduce_mean(x) + TINY)

@@ -5,6 +5,7 @@ from typing import Literal
 import tensorflow as tf
 
 Norm = Literal["l2", "l1", "squared", "rms", "mean_squared", "huber"]
+TINY = 1e-12  # Joins a scale that may be zero, before anything is divided by it.
 
 
 def safe_sqrt(x: tf.Tensor) -> tf.Tensor:

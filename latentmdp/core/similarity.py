@@ -15,7 +15,8 @@ def cosine_distance(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
 
 def mico_distance(a: tf.Tensor, b: tf.Tensor, beta: float) -> tf.Tensor:
     """(‖a‖² + ‖b‖²) / 2 + β θ (Castro et al. 2021). A state's distance to itself need not be 0."""
-    cosine = 1 - cosine_distance(a, b)
+    # A GPU rounds the factors of a matrix product to TF32, and a small angle would not survive it.
+    cosine = tf.reduce_sum(unit(a)[:, None] * unit(b), -1)
     # acos has an infinite slope at ±1.
     angle = tf.atan2(tf.sqrt(tf.maximum(1 - tf.square(cosine), 1e-9)), cosine)
     first, second = (tf.reduce_sum(tf.square(x), -1) for x in (a, b))

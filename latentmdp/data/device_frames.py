@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from latentmdp.agents.compiled import CompiledAgent
 from latentmdp.data.sampling import Sampler
+from latentmdp.networks import kernels
 from latentmdp.storage.ring import Ring
 
 _UPLOAD_BYTES = 256 * 2**20
@@ -22,7 +23,7 @@ def move(ring: Ring, sampler: Sampler, agent: CompiledAgent, spare_bytes: int) -
         copy = DeviceFrames(ring, spare_bytes)
     except tf.errors.ResourceExhaustedError:
         return stay(f"the device has no room for {size} beside an update")
-    agent.stored_frames, sampler.read_pixels = copy.frames, copy.locate
+    agent.stored_frames, sampler.read_pixels = copy, copy.locate
     log.info("The replay's frames take %s on the device.", size)
     return True
 
@@ -34,6 +35,9 @@ def stay(cause: str) -> bool:
 
 class DeviceFrames:
     """It follows a ring, which stays on the host for sampling and for checkpoints.
+
+    Only XLA touches the copy. TensorFlow's own gather of bytes would bring all of it to the host,
+    and after one of its own writes to a part of a variable, each read would copy the whole.
 
     Construction raises `tf.errors.ResourceExhaustedError` if the device lacks the room.
 
@@ -53,20 +57,39 @@ class DeviceFrames:
         shape = (len(pixels) * self._streams * self._views, *pixels.shape[3:])
         self.frames = tf.Variable(tf.zeros(shape, tf.uint8), trainable=False)
         del spare
-        # After one of TensorFlow's own writes to a part of a variable, each read would copy it all.
-        self._write = tf.function(self._traced_write, jit_compile=True, autograph=False)
+        self.write, self.gather = kernels.compiled(self._write), kernels.compiled(self._gather)
 
     def locate(self, ticks: np.ndarray, streams: np.ndarray, views: int) -> np.ndarray:
         """As `Ring.read` of the pixels, but with each frame's int32 place in `frames` instead."""
-        for start, stop, rows in self._ring.spans(self._sent, _UPLOAD_BYTES):
-            new = rows["pixels"].reshape(-1, *self.frames.shape[1:])
-            # TensorFlow may go on reading an array that it was given, so this is a copy.
-            self._write(np.array([self._first_view(start, 0), 0, 0, 0], np.int32), new.copy())
-            self._sent = stop
         return (self._first_view(ticks, streams)[..., None] + np.arange(views)).astype(np.int32)
+
+    def newest(self) -> tuple[np.ndarray, np.ndarray]:
+        """The arguments of `write` for the ring's newest tick, which the caller must then make.
+
+        Any ticks before it that the device lacks are written here.
+        """
+        if self._sent < self._ring.stop - 1:
+            self.catch_up()
+        self._sent = stop = self._ring.stop
+        return self._piece(stop - 1, self._ring.column("pixels")[(stop - 1) % self._ring.size])
+
+    def catch_up(self) -> None:
+        """Writes the ticks that the device lacks."""
+        for start, stop, rows in self._ring.spans(self._sent, _UPLOAD_BYTES):
+            self.write(*self._piece(start, rows["pixels"]))
+            self._sent = stop
+
+    def _piece(self, tick: int, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        # TensorFlow may go on reading an array that it was given, so this is a copy.
+        new = pixels.reshape(-1, *self.frames.shape[1:]).copy()
+        return np.array([self._first_view(tick, 0), 0, 0, 0], np.int32), new
 
     def _first_view(self, ticks: np.ndarray | int, streams: np.ndarray | int) -> np.ndarray:
         return np.asarray(ticks % self._ring.size * self._streams + streams) * self._views
 
-    def _traced_write(self, corner: tf.Tensor, new: tf.Tensor) -> None:
+    def _write(self, corner: tf.Tensor, new: tf.Tensor) -> None:
         self.frames.assign(keras.ops.slice_update(self.frames, corner, new))
+
+    def _gather(self, places: tf.Tensor) -> tf.Tensor:
+        # Gathering from the variable itself would make each later read of it a copy.
+        return tf.gather(tf.convert_to_tensor(self.frames), places)

@@ -11,7 +11,7 @@ import numpy as np
 
 from latentmdp import seeds
 from latentmdp.agents import Agent
-from latentmdp.agents.compiled import CompiledAgent
+from latentmdp.agents.compiled import Acting, CompiledAgent, Reply
 from latentmdp.data import device_frames
 from latentmdp.data.rollout import Player
 from latentmdp.data.sampling import Draw, Sampler
@@ -46,6 +46,8 @@ class OnlineReplay(Source):
 
     def __init__(self) -> None:
         self._pool: Pool | None = None
+        self._on_device = False
+        self._actions: Any = None  # Those of a tick that has started and has not finished.
 
     def prepare(
         self,
@@ -58,7 +60,7 @@ class OnlineReplay(Source):
         self._settings, self._env, self._make_env, self._agent = settings, env, make_env, agent
         spec, streams = agent.spec, settings.num_envs
         self._repeat: int = slots.attribute(env, "action_repeat", 1)
-        self._steps = 0
+        self._steps, self.prefetches = 0, self.prefetches and not settings.fresh_contexts
         self._episodes = [_Episode() for _ in range(streams)]
 
         if not agent.acts:
@@ -73,8 +75,6 @@ class OnlineReplay(Source):
         row = slots.Slot(env, getattr(make_env, "reading", None)).blank_row()
         if settings.fresh_contexts and not (hasattr(env, "rerender") and spec.views > 1):
             raise UserError("train.fresh_contexts needs a ControlEnv with two views.")
-        if settings.fresh_contexts and settings.prefetch:
-            raise UserError("train.prefetch must be 0 with train.fresh_contexts, which renders.")
         capacity = math.ceil(settings.replay_capacity / streams)
         if capacity < (least := spec.frame_stack + agent.needs.steps + 1):
             raise UserError(
@@ -117,17 +117,26 @@ class OnlineReplay(Source):
     def move_to_device(self, agent: CompiledAgent, spare_bytes: int) -> bool:
         if self._settings.fresh_contexts:
             return device_frames.stay("train.fresh_contexts renders each batch there")
-        if self._settings.prefetch:
-            cause = "train.prefetch draws batches whose frames might be overwritten meanwhile"
-            return device_frames.stay(cause)
-        return device_frames.move(self.ring, self._sampler, agent, spare_bytes)
+        self._on_device = device_frames.move(self.ring, self._sampler, agent, spare_bytes)
+        return self._on_device
 
-    def start_tick(self) -> None:
-        rng = seeds.generator(self._settings.seed, "act", self.ring.stop)
-        if self.progress < self._settings.warmup_frames:
-            self._actions = self._agent.spec.random_actions(rng, len(self._episodes))
+    def lag(self) -> None:
+        if self.ring.size > self._agent.spec.frame_stack + self._agent.needs.steps + 1:
+            self._sampler.lag = 1
         else:
-            self._actions = self._player.choose(rng, self.progress)
+            self.prefetches = False
+
+    def acting(self) -> Acting | None:
+        if self.progress < self._settings.warmup_frames or self._actions is not None:
+            return None
+        places = self._sampler.newest_stacks() if self._on_device else None
+        return self._player.acting(self._generator(), self.progress, places)
+
+    def start_tick(self, reply: Reply | None = None) -> None:
+        if reply:
+            self._actions, self._player.memory = reply.actions, reply.memory
+        elif self._actions is None:
+            self._actions = self._agent.spec.random_actions(self._generator(), len(self._episodes))
         commands = {
             stream: self._reset(stream, episode.number + 1)
             if episode.over
@@ -149,6 +158,7 @@ class OnlineReplay(Source):
             if episode.over:
                 scores.append(episode.score)
         self.ring.add(self._tick(list(rows.values()), self._actions))
+        self._actions = None
         return scores
 
     def sample(self, rng: np.random.Generator, size: int, needs: Needs) -> Window:
@@ -157,6 +167,9 @@ class OnlineReplay(Source):
         if self._settings.fresh_contexts and needs.views > 1:
             self._render_second_view(window, draw, rng, needs)
         return window
+
+    def sample_ahead(self, rng: np.random.Generator, size: int, needs: Needs) -> Window:
+        return self._sampler.read(self._sampler.draw(rng, size, needs, ahead=1), needs)
 
     def labelled(self, rng: np.random.Generator) -> Labelled | None:
         return draw_labelled(self.ring, self._sampler, rng) if self._has_pose else None
@@ -170,6 +183,7 @@ class OnlineReplay(Source):
         return (
             actions
             | memory
+            | ({} if self._actions is None else {"chosen": self._actions})
             | {
                 "steps": self._steps,
                 "ticks": self.ring.stop,
@@ -183,6 +197,9 @@ class OnlineReplay(Source):
         if self._pool:
             self._pool.close()
 
+    def _generator(self) -> np.random.Generator:
+        return seeds.generator(self._settings.seed, "act", self.ring.stop)
+
     def _reset(self, stream: int, episode: int) -> slots.Reset:
         seed, block = self._settings.seed, episode // self._settings.episodes_per_block
         options = {"context_seed": seeds.derive(seed, "context", stream, block)}
@@ -193,7 +210,7 @@ class OnlineReplay(Source):
     def _tick(self, rows: list[slots.Row], actions: Any) -> dict[str, np.ndarray]:
         kept = ["pixels", "context", "reward", "terminal", "last"]
         kept += ["pose"] if self._has_pose else []
-        return {name: np.stack([row[name] for row in rows]) for name in kept} | {
+        return {name: np.array([row[name] for row in rows]) for name in kept} | {
             "action": np.array(actions, self._no_action.dtype),
             "episode": np.array([episode.number for episode in self._episodes], np.int32),
             "step": np.array([len(episode.actions) for episode in self._episodes], np.int32),
@@ -203,7 +220,7 @@ class OnlineReplay(Source):
         state = saved.state
         for start, rows in saved.replay:
             self.ring.restore(start, rows)
-        self._steps = int(state["steps"])
+        self._steps, self._actions = int(state["steps"]), state.get("chosen")
         for stream, episode in enumerate(self._episodes):
             episode.number = int(state["episode"][stream])
             episode.actions = list(state[f"actions{stream}"])

@@ -52,11 +52,8 @@ class PrioritizedReplay(OnlineReplay):
     ) -> None:
         if not agent.gives_errors:
             raise UserError(f"PrioritizedReplay needs @C51, not {type(agent).__name__}.")
-        if settings.prefetch or settings.updates_per_call > 1 or settings.fresh_contexts:
-            raise UserError(
-                "PrioritizedReplay works with none of train.prefetch, train.updates_per_call and "
-                "train.fresh_contexts."
-            )
+        if settings.fresh_contexts:
+            raise UserError("PrioritizedReplay does not work with train.fresh_contexts.")
         if agent.needs.shared_contexts:
             raise UserError("PrioritizedReplay draws rows apart, so set RCB.pairing = 'free'.")
         super().prepare(settings, env, make_env, agent)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from latentmdp.agents.compiled import CompiledAgent
+from latentmdp.agents.compiled import Acting, CompiledAgent
 from latentmdp.data import frame_stack
 from latentmdp.envs import slots
 from latentmdp.envs.pool import Pool
@@ -47,7 +47,12 @@ class Player:
     def state(self) -> tuple[np.ndarray, np.ndarray]:
         """The pixels and the context that the agent reads in each environment."""
         # TensorFlow may go on reading an array that it was given, so this is a copy.
-        return self.stacks.copy(), np.stack([row["context"][0] for row in self.rows.values()])
+        return self.stacks.copy(), self._contexts()
+
+    def acting(self, rng: np.random.Generator, frames: int, places: np.ndarray | None) -> Acting:
+        """What `choose` would ask the policy. `places` are the stacks' frames on the device."""
+        state = self.state if places is None else (places, self._contexts())
+        return self._agent.acting(state, self._first.copy(), self.memory, rng, frames)
 
     def choose(self, rng: np.random.Generator, frames: int | None) -> np.ndarray:
         """The agent's actions: exploring as at `frames` of training, or evaluated if None."""
@@ -93,6 +98,9 @@ class Player:
         while live := [index for index, row in self.rows.items() if not row["last"]]:
             actions = choose()
             yield self._keep(self.run({index: actions[index] for index in live}), actions, kept)
+
+    def _contexts(self) -> np.ndarray:
+        return np.array([row["context"][0] for row in self.rows.values()])
 
     def _keep(
         self, rows: dict[int, slots.Row], actions: np.ndarray | None, kept: Sequence[Episode]

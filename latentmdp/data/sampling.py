@@ -39,6 +39,7 @@ class Sampler:
 
     Attributes:
         read_pixels: Maps (ticks, streams, views) to a window's `pixels`.
+        lag: How many of the newest ticks are left out. With 1, a batch can be drawn a tick ahead.
     """
 
     def __init__(
@@ -52,6 +53,7 @@ class Sampler:
         self._ring, self._spec, self._within = ring, spec, within
         self._streams, self._episodes_per_block = streams, episodes_per_block
         self.read_pixels: PixelReader = functools.partial(ring.read, "pixels")
+        self.lag = 0
 
     def ready(self, needs: Needs) -> bool:
         """Whether there is a window to draw. Of any two rows, one starts a transition."""
@@ -61,8 +63,9 @@ class Sampler:
     def sample(self, rng: np.random.Generator, size: int, needs: Needs) -> Window:
         return self.read(self.draw(rng, size, needs), needs)
 
-    def draw(self, rng: np.random.Generator, size: int, needs: Needs) -> Draw:
-        low, high = (np.full(size, bound) for bound in self.bounds(needs))
+    def draw(self, rng: np.random.Generator, size: int, needs: Needs, ahead: int = 0) -> Draw:
+        """With `ahead`, it draws what it will once that many more ticks have been added."""
+        low, high = (np.full(size, bound) for bound in self.bounds(needs, ahead))
         stream = np.zeros(size, int)
         tick = self._draw_starts(rng, low, high, stream, any_stream=True)
         if not needs.shared_contexts:
@@ -70,9 +73,10 @@ class Sampler:
         # Each group takes the block of a uniformly drawn row, and draws its rows uniformly from
         # that block. Every row of the replay is therefore still as likely as any other.
         group = np.minimum(np.arange(size) // _GROUP, max(size // _GROUP - 1, 0))
-        tick, stream = tick[group], stream[group]
-        block = self._block(tick, stream)
-        low, high = (self._first_tick_of(b, stream, low, high) for b in (block, block + 1))
+        first = slice(group[-1] + 1)
+        block = self._block(tick[first], stream[first])
+        edges = self._first_tick_of(np.stack([block, block + 1]), stream[first], low[0], high[0])
+        (low, high), stream = edges[:, group], stream[group]
         return Draw(self._draw_starts(rng, low, high, stream, any_stream=False), stream, group)
 
     def read(self, draw: Draw, needs: Needs) -> Window:
@@ -103,12 +107,20 @@ class Sampler:
         elapsed = self._ring.read("step", tick, stream)
         return tick + np.clip(offsets, -elapsed, length[:, None]), length
 
-    def bounds(self, needs: Needs) -> tuple[int, int]:
+    def bounds(self, needs: Needs, ahead: int = 0) -> tuple[int, int]:
         """The ticks whose windows touch neither overwritten nor unwritten rows."""
         if self._within:
             return self._within
-        start = self._ring.start
-        return (start + self._spec.frame_stack - 1 if start else 0), self._ring.stop - needs.steps
+        stop = self._ring.stop + ahead
+        start = max(0, stop - self._ring.size)
+        return (start + self._spec.frame_stack - 1 if start else 0), stop - self.lag - needs.steps
+
+    def newest_stacks(self) -> np.ndarray:
+        """Each stream's current state, as `read_pixels` gives its first view."""
+        tick, streams = np.array(self._ring.stop - 1), np.arange(self._streams)[:, None]
+        elapsed = self._ring.read("step", tick, streams)
+        ticks = tick + np.maximum(np.arange(1 - self._spec.frame_stack, 1), -elapsed)
+        return self.read_pixels(ticks, streams, 1)[:, :, 0]
 
     def _draw_starts(
         self,
@@ -134,6 +146,7 @@ class Sampler:
         self, block: np.ndarray, stream: np.ndarray, low: np.ndarray, high: np.ndarray
     ) -> np.ndarray:
         """Bisects for the first tick in [low, high] whose block is at least `block`."""
+        low, high = np.full_like(block, low), np.full_like(block, high)
         while (searching := low < high).any():
             middle = (low + high) // 2
             before = searching & (self._block(middle, stream) < block)
@@ -149,3 +162,15 @@ def partners(group: np.ndarray) -> np.ndarray:
     following = np.arange(1, len(group) + 1)
     wraps = following == np.searchsorted(group, group, "right")
     return np.where(wraps, np.searchsorted(group, group), following).astype(np.int32)
+
+
+def in_batches(
+    sample: Callable[[int], Window], count: int, size: int, needs: Needs, at_once: bool
+) -> Window:
+    """`count` batches along a new first axis. If `at_once`, one `sample(rows)` may draw all."""
+    straddles = needs.shared_contexts and size % _GROUP  # A group would span two batches.
+    if count > 1 and (straddles or not at_once):
+        return Window(*map(np.stack, zip(*(sample(size) for _ in range(count)), strict=True)))
+    window = sample(count * size)
+    window = window._replace(partner=window.partner % size)
+    return Window(*(x.reshape(count, len(x) // count, *x.shape[1:]) for x in window))

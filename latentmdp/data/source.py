@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 
 from latentmdp.agents import Agent
-from latentmdp.agents.compiled import CompiledAgent
+from latentmdp.agents.compiled import Acting, CompiledAgent, Reply
 from latentmdp.data.sampling import Sampler
 from latentmdp.envs.interface import Interface
 from latentmdp.envs.observations import Reading
@@ -36,8 +36,6 @@ class DataSettings(Protocol):
     episodes_per_block: int
     fresh_contexts: bool
     draws: int
-    prefetch: int | None
-    updates_per_call: int
     worker_timeout: float
 
 
@@ -64,7 +62,7 @@ class Source:
     Attributes:
         ring: The replay that checkpoints must hold, if there is one.
         offline: Whether its data is fixed. It then needs no environment, and has `describe`.
-        prefetches: Whether its batches may be drawn ahead of their updates.
+        prefetches: Whether its batches may be drawn ahead of their updates, and several at once.
         memory_use: What its memory is for, and the binding that lessens it.
     """
 
@@ -115,8 +113,12 @@ class Source:
         """
         return False
 
-    def start_tick(self) -> None:
-        """Begins whatever can run beside the tick's updates."""
+    def acting(self) -> Acting | None:
+        """What the policy must answer before this tick can start, if anything."""
+        return None
+
+    def start_tick(self, reply: Reply | None = None) -> None:
+        """Begins whatever can run beside the tick's updates. `reply` answers `acting`."""
 
     def finish_tick(self) -> list[float]:
         """Returns the scores of the episodes that ended."""
@@ -125,6 +127,13 @@ class Source:
     def sample(self, rng: np.random.Generator, size: int, needs: Needs) -> Window:
         """A batch of `size` rows."""
         raise NotImplementedError
+
+    def lag(self) -> None:
+        """From now on, batches must be those that `sample_ahead` gives one tick earlier."""
+
+    def sample_ahead(self, rng: np.random.Generator, size: int, needs: Needs) -> Window:
+        """What `sample` will give once this tick has finished."""
+        return self.sample(rng, size, needs)
 
     def note_errors(self, errors: np.ndarray) -> None:
         """Is told each row's error, in order, for every batch whose rows it gave a `weight`."""

@@ -16,7 +16,7 @@ from latentmdp.ranges import Size
 from latentmdp.spec import Spec
 
 
-@gin.configurable(module="latentmdp.objectives.agent_location")  # Gin files may use this name.
+@gin.configurable
 class AgentLocation(Objective):
     """A softmax over the pixels where the agent can be.
 

@@ -21,7 +21,7 @@ _TAPS = np.fromfunction(
 ).astype(np.float32)
 
 
-@gin.register(module="latentmdp.networks.one_pixel")  # Gin files may use this full name.
+@gin.register
 class OnePixelEncoder(keras.layers.Layer):
     """4×4 convolutions of stride 2 and a linear layer, for images that are black but for a pixel.
 

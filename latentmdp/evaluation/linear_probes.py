@@ -1,6 +1,7 @@
 """How much of a quantity a linear map can read from the latent."""
 
 import numpy as np
+import threadpoolctl
 
 from latentmdp.agents.compiled import CompiledAgent
 from latentmdp.data.source import Labelled
@@ -40,7 +41,8 @@ def held_out_r2(latent: np.ndarray, target: np.ndarray, held_out: np.ndarray) ->
         return None
     x, y = (a - a[fit].mean(0, np.float64) for a in (latent, target[:, varies]))
     x /= x[fit].std(0) + 1e-12
-    u, s, vt = np.linalg.svd(x[fit], full_matrices=False)
+    with threadpoolctl.threadpool_limits(1, "blas"):  # More would stall beside other runs.
+        u, s, vt = np.linalg.svd(x[fit], full_matrices=False)
     weights = vt.T * (s / (s**2 + _RIDGE * fit.sum())) @ (u.T @ y[fit])
     error = np.square(x[held_out] @ weights - y[held_out]).mean(0)
     return float(np.mean(1 - error / y[held_out].var(0)))

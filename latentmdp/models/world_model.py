@@ -9,7 +9,6 @@ import tensorflow as tf
 
 from latentmdp.errors import UserError
 from latentmdp.networks import modes
-from latentmdp.networks.bounded import FrameEncoder
 from latentmdp.networks.dynamics import (
     ContinueModel,
     Prediction,
@@ -17,7 +16,7 @@ from latentmdp.networks.dynamics import (
     Transition,
     check_actions,
 )
-from latentmdp.networks.encoders import Embedding, Encoder, embed
+from latentmdp.networks.encoders import Embedding, embed
 from latentmdp.spec import Spec
 
 EncoderFactory = Callable[[], keras.layers.Layer]
@@ -32,12 +31,20 @@ class Trajectory(NamedTuple):
     continues: tf.Tensor  # [steps, batch], the chance that the episode goes on after that step
 
 
+class Encoded(NamedTuple):
+    """Stretches of episodes, as an encoder that codes each frame apart reads them."""
+
+    codes: tf.Tensor  # [stretches, frame stack + steps, code size]
+    noisy: tf.Tensor  # The same, with the noise that the latents were made from.
+    latents: tf.Tensor  # [stretches, steps + 1, latent size]
+
+
 @gin.register(denylist=["spec", "encoder"])
 class WorldModel:
     """The one model of a run. Its agent has it as `model`, and its objectives as `batch.model`.
 
     Actions are the agent's: one-hot if they are discrete, and within [-1, 1] otherwise. Only the
-    encoder is required. A part that is not bound here can be supplied by `@DeepMDP()`.
+    encoder is required. `@DeepMDP()` may hand over a part that is not bound here.
 
     Args:
         spec: The experiment's shapes.
@@ -61,26 +68,36 @@ class WorldModel:
         self.spec = spec
         self.encoder, self.target_encoder = encoder(), encoder()
         for made in (self.encoder, self.target_encoder):
-            if isinstance(made, Encoder | FrameEncoder) and spec.vector_size:
+            if spec.vector_size and hasattr(made, "keep_context"):
                 made.keep_context(spec.has_image)
         self.transition, self.reward_model, self.continuation = transition, reward, continuation
         self.reward_from = reward_from
-        bound = {"transition": transition, "reward": reward, "continuation": continuation}
-        self.bound_parts = {name: part for name, part in bound.items() if part}
+        self._claimed = {"encoder"}
 
-    def supply(
+    @property
+    def codes_frames(self) -> bool:
+        """Whether its encoder gives each frame a code of its own, as `FrameEncoder` does."""
+        return hasattr(self.encoder, "code_size")
+
+    def adopt(
         self, transition: Transition | None, reward: RewardModel | None, reward_from: RewardInput
     ) -> None:
-        """Takes the parts that an objective brought with it, where the model has none yet."""
+        """Takes the parts that an objective brought with it."""
         for name, part in (("transition", transition), ("reward", reward)):
-            if part and name in self.bound_parts:
+            if part and name in self.parts():
                 raise UserError(
                     f"Both WorldModel.{name} and DeepMDP.{name} are bound, but a run has one "
                     "model. Set DeepMDP.transition and DeepMDP.reward to None."
                 )
-        self.transition = self.transition or transition
-        if reward and not self.reward_model:
+        self.transition = transition or self.transition
+        if reward:
             self.reward_model, self.reward_from = reward, reward_from
+
+    def claim(self) -> set[str]:
+        """The names of the parts that no objective trains yet. The caller must now train them."""
+        free = self.parts().keys() - self._claimed
+        self._claimed |= free
+        return free
 
     def parts(self) -> dict[str, keras.layers.Layer]:
         """Those of its layers that it has, by name, without the target encoder."""
@@ -111,6 +128,31 @@ class WorldModel:
             return embed(self.encoder, pixels, context)
         embedding = modes.run(lambda: embed(self.target_encoder, pixels, context), training=False)
         return Embedding(*map(tf.stop_gradient, embedding))
+
+    def encode_stretches(
+        self, frames: tf.Tensor, context: tf.Tensor, target: bool, seed: tf.Tensor | None
+    ) -> Encoded:
+        """As `encode` on every state of some stretches, with one pass for each frame.
+
+        Args:
+            frames: uint8 [stretches, frame stack + steps, height, width, channels].
+            context: [stretches, steps + 1, context size].
+            target: Whether to use the target encoder.
+            seed: Of the noise on the codes. None adds none.
+        """
+        encoder = self.target_encoder if target else self.encoder
+        if not encoder.built:  # Its weights take their names from the call that makes them.
+            self.encode(frames[:, : self.spec.frame_stack], context[:, 0], target)
+        codes = noisy = encoder.codes(frames)
+        if encoder.code_noise and seed is not None:
+            noisy += encoder.code_noise * tf.random.stateless_normal(codes.shape, seed)
+        count, stack = context.shape[0] * context.shape[1], self.spec.frame_stack
+        latents = encoder.join(
+            tf.reshape(stacks(noisy, stack), [count, stack * codes.shape[-1]]),
+            tf.reshape(context, [count, context.shape[-1]]),
+        )
+        parts = codes, noisy, tf.reshape(latents, [*context.shape[:2], latents.shape[-1]])
+        return Encoded(*(map(tf.stop_gradient, parts) if target else parts))
 
     def predict(self, latent: tf.Tensor, action: tf.Tensor) -> Prediction:
         """Each ensemble member's Gaussian over the flattened next latent."""
@@ -151,3 +193,8 @@ class WorldModel:
         if self.reward_from == "latent":
             return self.reward_model(latent, action)
         return self.reward_model(following, action[:, :0])
+
+
+def stacks(x: tf.Tensor, size: int) -> tf.Tensor:
+    """Each state's stack, [stretches, states, size, ...], from x [stretches, frames, ...]."""
+    return tf.gather(x, tf.range(x.shape[1] - size + 1)[:, None] + tf.range(size), axis=1)

@@ -13,10 +13,8 @@ from latentmdp.core.norms import flatten
 from latentmdp.errors import UserError
 from latentmdp.networks import kernels
 from latentmdp.networks.mlp import ActionMLP, Activation
-from latentmdp.networks.standardizing import Standardize
+from latentmdp.networks.standardizing import RunningScale, Standardize
 from latentmdp.ranges import Positive, Size
-
-_GIN_MODULE = "latentmdp.networks.models"  # Gin files may give these classes by this full name.
 
 
 class Prediction(NamedTuple):
@@ -40,7 +38,7 @@ class Transition(keras.layers.Layer):
     per_action = False
 
 
-@gin.register(module=_GIN_MODULE)
+@gin.register
 class DenseTransition(Transition):
     """A perceptron, or an ensemble of them.
 
@@ -81,7 +79,7 @@ class DenseTransition(Transition):
         return Prediction(self.activation(mean), _std(raw_std, self.max_std))
 
 
-@gin.register(module=_GIN_MODULE)
+@gin.register
 class ConvTransition(Transition):
     """One convolution for each discrete action, on a feature map (DeepMDP, Appendix C.3.2).
 
@@ -157,7 +155,7 @@ class _ScalarModel(keras.layers.Layer):
         return self.net(latent, action)[0, :, 0]
 
 
-@gin.register(module=_GIN_MODULE)
+@gin.register
 class RewardModel(_ScalarModel):
     """Maps (latent, action) to a reward [batch].
 
@@ -165,10 +163,33 @@ class RewardModel(_ScalarModel):
         hidden: Widths of the hidden layers.
         layer_norm: Whether hidden layers are normalised.
         per_action: One prediction for each discrete action, instead of the action as an input.
+        normalized: Whether it learns in units of the rewards' running root mean square, so that
+            its loss does not depend on their scale. It still predicts the rewards themselves.
     """
 
+    def __init__(
+        self,
+        hidden: Sequence[Size] = (512,),
+        layer_norm: bool = True,
+        per_action: bool = False,
+        normalized: bool = True,
+    ) -> None:
+        super().__init__(hidden, layer_norm, per_action)
+        self.running = RunningScale() if normalized else None
 
-@gin.register(module=_GIN_MODULE)
+    def build(self, latent_shape: Sequence[int], action_shape: Sequence[int]) -> None:
+        """The layers build themselves at the first call."""
+
+    def unit(self, rewards: tf.Tensor) -> tf.Tensor | float:
+        """What its errors are measured in. In training, these rewards first move that scale."""
+        return self.running(rewards) if self.running else 1.0
+
+    def call(self, latent: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
+        output = super().call(latent, action)
+        return output * self.running.value if self.running else output
+
+
+@gin.register
 class ContinueModel(_ScalarModel):
     """Maps (latent, action) to the logit [batch] that the next state is not terminal.
 

@@ -12,6 +12,7 @@ from latentmdp.core import norms
 from latentmdp.core.norms import flatten
 from latentmdp.errors import UserError
 from latentmdp.networks import images, initializers
+from latentmdp.networks.first_convolution import FirstConvolution
 from latentmdp.networks.initializers import Initializer
 from latentmdp.networks.mlp import Activation, Dense
 from latentmdp.networks.standardizing import Standardize
@@ -60,7 +61,8 @@ class Encoder(keras.layers.Layer):
         pixel_range: What black and white become. Centring the usual pixel speeds learning.
         context_to_agent: Joins the context to the agent's features instead, so that the latent
             depends on the pixels alone.
-        bfloat16: Runs the convolutions in it, for a GPU. Weights and all else stay in float32.
+        bfloat16: Runs the patch layer and the convolutions in it. Weights and all else stay in
+            float32. None means on a GPU that has it.
         initializer: How the weights start: 'glorot', 'orthogonal' as in DBC's code, or
             'full_orthogonal' as in DrQ-v2's.
         raw_features: Gives the agent the convolutions' own output, with the context, as its
@@ -82,7 +84,7 @@ class Encoder(keras.layers.Layer):
         context_scale: Weight = 1.0,
         pixel_range: tuple[float, float] = (0.0, 1.0),
         context_to_agent: bool = False,
-        bfloat16: bool = False,
+        bfloat16: bool | None = None,
         initializer: Initializer = "glorot",
         raw_features: bool = False,
         unit_range: bool = False,
@@ -95,10 +97,10 @@ class Encoder(keras.layers.Layer):
         self.standardize = Standardize() if standardize else None
         dense = functools.partial(Dense, initializer=initializer)
         self.patch_size = patch[1] if patch else None
-        self.patch = dense(patch[0], "patch", "relu") if patch else None
-        dtype = "mixed_bfloat16" if bfloat16 else None
+        dtype = "mixed_bfloat16" if (_has_bfloat16() if bfloat16 is None else bfloat16) else None
+        self.patch = dense(patch[0], "patch", "relu", dtype=dtype) if patch else None
         self.convolutions = [
-            keras.layers.Conv2D(
+            (keras.layers.Conv2D if index or patch else FirstConvolution)(
                 *sizes,
                 padding,
                 activation="relu",
@@ -158,3 +160,9 @@ class Encoder(keras.layers.Layer):
         if self.context_to_agent:
             features = tf.concat([flatten(features), context], -1)
         return Embedding(features, latent)
+
+
+def _has_bfloat16() -> bool:
+    """Whether the learner's device is a GPU that computes in it, as those since the A100 do."""
+    cards = map(tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU")[:1])
+    return any(card.get("compute_capability", (0, 0)) >= (8, 0) for card in cards)

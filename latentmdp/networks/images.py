@@ -25,22 +25,30 @@ def shift(pixels: tf.Tensor, offsets: tf.Tensor) -> tf.Tensor:
     return pixels
 
 
-@kernels.compiled
 def warp(pixels: tf.Tensor, squeeze: tf.Tensor, shear: tf.Tensor, offsets: tf.Tensor) -> tf.Tensor:
     """As `shift`, but the column x from the centre reads `squeeze` · x, and `shear` · x rows lower.
 
     That is roughly what turning the camera does. Each pixel is a copy of the nearest one.
     """
-    batch, frames, height, width, channels = pixels.shape
+    # Compiled as one, XLA on a CPU would work the places out again for each byte.
+    return _copied(pixels, _warped_places(*pixels.shape[2:4], squeeze, shear, offsets))
+
+
+@kernels.compiled
+def _warped_places(height: int, width: int, *draws: tf.Tensor) -> tf.Tensor:
     centre = (width - 1) / 2
     x, y = tf.range(float(width)) - centre, tf.range(float(height))[:, None]
-    squeeze, shear, offsets = (a[..., None, None] for a in (squeeze, shear, offsets))
+    squeeze, shear, offsets = (a[..., None, None] for a in draws)
     row = tf.clip_by_value(tf.math.rint(y + shear * x + offsets[0]), 0, height - 1)
     column = tf.clip_by_value(tf.math.rint(squeeze * x + offsets[1] + centre), 0, width - 1)
-    places = kernels.apart(tf.cast(row * width + column, tf.int32))
+    return tf.cast(row * width + column, tf.int32)
+
+
+@kernels.compiled
+def _copied(pixels: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
+    batch, frames, height, width, channels = pixels.shape
     starts = height * width * tf.reshape(tf.range(batch * frames), [batch, frames, 1, 1])
-    flat = kernels.apart(tf.reshape(pixels, [-1, channels]))
-    return kernels.apart(tf.gather(flat, starts + places[:, None]))
+    return tf.gather(tf.reshape(pixels, [-1, channels]), starts + places[:, None])
 
 
 @kernels.compiled
@@ -62,7 +70,7 @@ def patches(pixels: tf.Tensor, size: int) -> tf.Tensor:
     _, frames, height, width, channels = pixels.shape
     cut = tf.reshape(pixels, [-1, frames, height // size, size, width // size, size * channels])
     lines = [cut[:, frame, :, line] for frame in range(frames) for line in range(size)]
-    return kernels.apart(tf.concat(lines, -1))
+    return tf.concat(lines, -1)
 
 
 @kernels.compiled

@@ -7,43 +7,54 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.compiler.tf2xla.python import xla
 
-_PLAIN = contextvars.ContextVar("plain", default=False)
+_INLINE = contextvars.ContextVar("inline", default=False)
+_XLA = contextvars.ContextVar("xla", default=False)
 
 
-def compiled(function: Callable[..., tf.Tensor]) -> Callable[..., tf.Tensor]:
-    """Compiles `function` with XLA, unless XLA is already compiling its caller.
+def program(function: Callable[..., Any], xla: bool) -> Any:
+    """`tf.function`. Under `xla`, the `compiled` functions that it calls become a part of it.
 
     The gradient of a nested compiled function passes shapes around as tensors. To know those, XLA
     would take the caller's batch and weights as constants, and compile again at every update.
     """
-    alone = tf.function(function, jit_compile=True, autograph=False)
 
     @functools.wraps(function)
-    def call(*arguments: Any) -> tf.Tensor:
-        return (function if _PLAIN.get() or _inside_xla() else alone)(*arguments)
+    def traced(*arguments: Any) -> Any:
+        with setting(_XLA, xla):
+            return function(*arguments)
+
+    return tf.function(traced, jit_compile=xla, autograph=False)
+
+
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compiles `function` with XLA, unless XLA is already compiling its caller."""
+    alone = program(function, xla=True)
+
+    @functools.wraps(function)
+    def call(*arguments: Any) -> Any:
+        return (function if _INLINE.get() or _XLA.get() else alone)(*arguments)
 
     return call
 
 
-def apart(x: tf.Tensor) -> tf.Tensor:
-    """`x`, which XLA must store whole before it is used. It has no gradient.
-
-    Otherwise XLA may compute it again for each byte that is gathered by it or from it.
-    """
-    return xla.optimization_barrier(x)[0] if _inside_xla() else x
+def inside_xla() -> bool:
+    """Whether what is being traced is a part of a `program` that XLA compiles."""
+    return _XLA.get()
 
 
 @contextlib.contextmanager
 def without_xla() -> Iterator[None]:
     """What is run or traced inside this block uses plain operations only."""
-    token = _PLAIN.set(True)
+    with setting(_INLINE, True):
+        yield
+
+
+@contextlib.contextmanager
+def setting(variable: contextvars.ContextVar[Any], value: Any) -> Iterator[None]:
+    """Gives a context variable a value for the length of a block."""
+    token = variable.set(value)
     try:
         yield
     finally:
-        _PLAIN.reset(token)
-
-
-def _inside_xla() -> bool:
-    return tf.__internal__.get_enclosing_xla_context() is not None
+        variable.reset(token)

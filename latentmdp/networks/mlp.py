@@ -36,8 +36,9 @@ class Dense(keras.layers.Layer):
         members: int | None = None,
         initializer: Initializer = "glorot",
         scale: float = 1.0,
+        dtype: str | None = None,
     ) -> None:
-        super().__init__(name=name)
+        super().__init__(name=name, dtype=dtype)
         self.initializer, self.scale = initializer, scale
         self.units, self.layer_norm, self.members = units, layer_norm, members
         self.activation = keras.activations.get(activation)

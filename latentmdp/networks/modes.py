@@ -5,10 +5,14 @@ from collections.abc import Callable
 from typing import TypeVar
 
 import keras
+import numpy as np
 import tensorflow as tf
+
+from latentmdp.networks import kernels
 
 T = TypeVar("T")
 _TRAINING = contextvars.ContextVar("training", default=False)
+_NOTHING = np.zeros(0, np.float32)  # Keras wants an array as the first argument of a call.
 
 
 def run(function: Callable[[], T], training: bool) -> T:
@@ -16,13 +20,14 @@ def run(function: Callable[[], T], training: bool) -> T:
     outer, results = _TRAINING.get(), []
     if not (outer or training):  # That is Keras's default, and weights keep their plain names.
         return function()
-    token = _TRAINING.set(training)
-    try:
-        _Scope(name="mode")(lambda: results.append(function()), training=training)
-    finally:
-        _TRAINING.reset(token)
+
+    def keep() -> None:
+        results.append(function())
+
+    with kernels.setting(_TRAINING, training):
+        _Scope(name="mode")(_NOTHING, function=keep, training=training)
     # Keras keeps the last value that was passed, also after the layer that got it has returned.
-    _Scope(name="mode")(lambda: None, training=outer)
+    _Scope(name="mode")(_NOTHING, function=lambda: None, training=outer)
     return results[0]
 
 
@@ -31,9 +36,9 @@ class _Scope(keras.layers.Layer):
 
     def __init__(self, name: str) -> None:
         super().__init__(name=name)
-        self._allow_non_tensor_positional_args = self.built = True
+        self.built = True
 
-    def call(self, function: Callable[[], None], training: bool = False) -> None:
+    def call(self, _: tf.Tensor, function: Callable[[], None], training: bool = False) -> None:
         # TensorFlow orders the terms of a sum by their names, so a prefix would change rounding.
         with tf.name_scope(""):
             function()

@@ -1,12 +1,15 @@
-"""Brings out what varies in a latent that is mostly the same from state to state."""
+"""Layers that rescale by running statistics."""
 
 from collections.abc import Sequence
 
 import keras
 import tensorflow as tf
 
+from latentmdp.core.norms import TINY
+
 _RATE = 0.1  # The share by which each training batch moves the running statistics.
 _FLOOR = 1e-3  # Joins the variance, so that the gain is at most about 30.
+_MEMORY = 1000  # The batches that a running scale averages over.
 
 
 class Standardize(keras.layers.Layer):
@@ -32,3 +35,23 @@ class Standardize(keras.layers.Layer):
         self.mean.assign_add(_RATE * (mean - self.mean))
         self.variance.assign_add(_RATE * (variance - self.variance))
         return centered * tf.math.rsqrt(variance + _FLOOR)
+
+
+class RunningScale(keras.layers.Layer):
+    """Returns the root mean square of what it was given in training, or 1 before any."""
+
+    def __init__(self) -> None:
+        super().__init__(name="scale")
+        self.square = self.add_weight((), "ones", trainable=False, name="square")
+        self.batches = self.add_weight((), "zeros", trainable=False, name="batches")
+
+    @property
+    def value(self) -> tf.Tensor:
+        return tf.sqrt(self.square + TINY)
+
+    def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
+        if training and self.trainable:
+            self.batches.assign(tf.minimum(self.batches + 1, _MEMORY))
+            rate = 1 / tf.convert_to_tensor(self.batches)
+            self.square.assign((1 - rate) * self.square + rate * tf.reduce_mean(tf.square(x)))
+        return self.value

@@ -13,26 +13,23 @@ from latentmdp.objectives.base import Loss, Objective
 from latentmdp.objectives.batch import Batch
 from latentmdp.objectives.deepmdp import DeepMDP
 from latentmdp.ranges import Count, Positive, Size, Weight
-from latentmdp.spec import Needs, Spec
+from latentmdp.spec import Needs
 
 
 class _Bisimulation(Objective):
     """Trains a latent model, and takes the target distance from it."""
 
     def __init__(
-        self, model: DeepMDP, needs: Needs, metric: bisimulation.Metric, reward_scale: float
+        self, model: DeepMDP | None, needs: Needs, metric: bisimulation.Metric, reward_scale: float
     ) -> None:
-        self.model, self.metric, self.reward_scale = model, metric, reward_scale
-        self.needs = model.needs | needs
+        self.model, self.metric, self.reward_scale = model or DeepMDP(), metric, reward_scale
+        self.needs = needs
 
     def attach(self, model: WorldModel) -> None:
         super().attach(model)
-        self.needs |= self.model.needs
-
-    def build(self, spec: Spec) -> None:
-        if not self.model.transition:
+        if not model.transition:
             raise UserError(f"{type(self).__name__} needs DeepMDP.transition for its target.")
-        self.model.build(spec)
+        self.needs |= self.model.needs
 
     def diagnostics(self, batch: Batch) -> dict[str, tf.Tensor]:
         target = tf.reduce_mean(self._target(batch))
@@ -53,29 +50,31 @@ class RCB(_Bisimulation):
     """Robust Conditional Bisimulation (Eq. 2).
 
     Args:
-        model: The losses that train the world model. They are added to these.
+        model: The losses that train the world model. They are added to these. None gives
+            `@DeepMDP()`.
         base_weight: λ_base, for pairs of states in one context.
         icc_weight: λ_icc, for one state in two contexts.
         cross_weight: λ_cc, for pairs of states across contexts.
         weight: Multiplies all three.
         anneal_frames: Over these the weight falls to a fifth, where it stays. 0 keeps it fixed.
-        metric: How latents are compared. 'l1' is Eq. 2 as printed, an L1 distance against an
-            L2-based target. 'matched' takes root mean squares for both. 'huber' is DBC's code,
-            which compares coordinate by coordinate.
-        reward_scale: Multiplies the reward in the target distance.
+        metric: How latents are compared. 'matched' takes root mean squares on both sides of Eq. 2.
+            'normalized' also measures both in units of the mean distance between two states, so
+            the rewards' scale does not matter. 'l1' is Eq. 2 as printed, an L1 distance against an
+            L2-based target. 'huber' is DBC's code, which compares coordinate by coordinate.
+        reward_scale: Multiplies the reward in the target distance. 'normalized' cancels it.
         pairing: Whether the two states of a pair share their two angles, as in Eq. 2, or come
             from any two episodes.
     """
 
     def __init__(
         self,
-        model: DeepMDP,
+        model: DeepMDP | None = None,
         base_weight: Weight = 0.24,
         icc_weight: Weight = 0.32,
         cross_weight: Weight = 0.24,
         weight: Weight = 1.0,
         anneal_frames: Count = 700_000,
-        metric: bisimulation.Metric = "l1",
+        metric: bisimulation.Metric = "normalized",
         reward_scale: Positive = 1.0,
         pairing: Literal["shared", "free"] = "shared",
     ) -> None:
@@ -107,18 +106,18 @@ class DBC(_Bisimulation):
     """Deep Bisimulation for Control: RCB's base term alone.
 
     Args:
-        model: The losses that train the world model. They are added to this one.
+        model: The losses that train the world model, as in `RCB`.
         weight: Of the loss.
         metric: How latents are compared, as in `RCB`.
-        reward_scale: Multiplies the reward in the target distance.
+        reward_scale: Multiplies the reward in the target distance. 'normalized' cancels it.
         views: How many views the loss is averaged over.
     """
 
     def __init__(
         self,
-        model: DeepMDP,
+        model: DeepMDP | None = None,
         weight: Weight = 0.5,
-        metric: bisimulation.Metric = "l1",
+        metric: bisimulation.Metric = "normalized",
         reward_scale: Positive = 1.0,
         views: Size = 1,
     ) -> None:

@@ -6,28 +6,31 @@ from typing import Literal
 import gin
 import tensorflow as tf
 
+from latentmdp import config
 from latentmdp.core import latent_losses, lipschitz
 from latentmdp.core.norms import Norm, flatten, norm
 from latentmdp.errors import UserError
 from latentmdp.models.world_model import RewardInput, WorldModel
-from latentmdp.networks.dynamics import ContinueModel, Prediction, RewardModel, Transition
+from latentmdp.networks.dynamics import DenseTransition, Prediction, RewardModel, Transition
 from latentmdp.objectives.base import Loss, Objective
 from latentmdp.objectives.batch import Batch
-from latentmdp.objectives.transition_distances import Distance
+from latentmdp.objectives.transition_distances import Distance, Likelihood, Wasserstein
 from latentmdp.ranges import Fraction, Size, Weight
-from latentmdp.spec import Needs, Spec
+from latentmdp.spec import Needs
 
 
 @gin.configurable
 class DeepMDP(Objective):
     """The reward loss (Eq. 6), the transition loss (Eq. 7) and the gradient penalty.
 
-    It trains the parts that are bound on `WorldModel`, and those that it supplies to that model.
+    It trains the parts that are bound on `WorldModel`, and those that it hands over to that model.
+    Where neither has any, it hands over a `@DenseTransition()` and a `@RewardModel()`.
 
     Args:
         transition: A transition model for the world model. Without any there is no transition loss.
         reward: A reward model for the world model. Without any there is no reward loss.
-        distance: Between the predicted and the observed next latents.
+        distance: Between the predicted and the observed next latents. None gives `@Likelihood()`
+            for a Gaussian model, and `@Wasserstein()` for a deterministic one.
         transition_weight: Of the transition loss.
         reward_weight: Of the reward loss.
         reward_norm: Of the reward's error.
@@ -35,7 +38,7 @@ class DeepMDP(Objective):
             draw of the predicted next latent.
         next_latent: Whether the transition loss trains the encoder through the next latent
             ('trained'), does not ('stopped'), or takes it from the target encoder ('target').
-            Under `Wasserstein.relative`, 'stopped' means 'trained'.
+            None gives 'trained' under a relative `Wasserstein`, and otherwise 'stopped'.
         penalty_weight: λ of the gradient penalty on both models.
         penalty_per_coordinate: Divides the penalty by the latent's size, for large latents.
         terminal_weight: Of Appendix C.5's losses, which make the zero latent absorbing.
@@ -59,7 +62,7 @@ class DeepMDP(Objective):
         reward_weight: Weight = 1.0,
         reward_norm: Norm = "l1",
         reward_from: RewardInput = "latent",
-        next_latent: Literal["trained", "stopped", "target"] = "stopped",
+        next_latent: Literal["trained", "stopped", "target"] | None = None,
         penalty_weight: Weight = 0.0,
         penalty_per_coordinate: bool = False,
         terminal_weight: Weight = 0.0,
@@ -70,17 +73,15 @@ class DeepMDP(Objective):
         trains_encoder: bool = True,
         next_view: Literal["same", "other"] = "same",
     ) -> None:
-        if distance and distance.relative and trains_encoder and next_latent == "stopped":
-            next_latent = "trained"
-        self.transition, self.reward, self.distance = transition, reward, distance
-        self.reward_norm, self.reward_from, self.next_latent = reward_norm, reward_from, next_latent
-        self.penalty_per_coordinate, self._trains_encoder = penalty_per_coordinate, trains_encoder
+        self._brought = transition, reward
+        self._reward_norm, self._reward_from = reward_norm, reward_from
+        self._given_distance, self._next_latent = distance, next_latent
+        self._penalty_per_coordinate, self._trains_encoder = penalty_per_coordinate, trains_encoder
         if not trains_encoder and (next_latent == "trained" or penalty_weight or terminal_weight):
             raise UserError(
                 "DeepMDP.trains_encoder = False needs next_latent other than 'trained', and no "
                 "penalty_weight or terminal_weight."
             )
-        self.continuation: ContinueModel | None = None
         self.needs, self._views, self._next_view = Needs(steps, views), views, next_view
         self._step_weights = [step_decay**step for step in range(steps)]
         self.weights = {
@@ -93,36 +94,31 @@ class DeepMDP(Objective):
         }
 
     def attach(self, model: WorldModel) -> None:
-        model.supply(self.transition, self.reward, self.reward_from)
-        bound = model.bound_parts
-        if "reward" in bound:
-            if self.reward_from not in ("latent", model.reward_from):
-                raise UserError("With WorldModel.reward, set WorldModel.reward_from too.")
-            self.reward, self.reward_from = bound["reward"], model.reward_from
-        self.transition = self.transition or bound.get("transition")
-        self.continuation = model.continuation
+        (transition, reward), self._brought = self._brought, (None, None)
+        if not (transition or reward or model.transition or model.reward_model):
+            transition, reward = config.made(DenseTransition), config.made(RewardModel)
+        model.adopt(transition, reward, self._reward_from)
+        model.check()
+        self._trains = model.claim()
+        if not self._trains:
+            raise UserError("Another objective trains the world model, so DeepMDP has nothing to.")
+        if "reward" in self._trains and self._reward_from not in ("latent", model.reward_from):
+            raise UserError("With WorldModel.reward, set WorldModel.reward_from too.")
         if self._next_view == "other":
             self.needs |= Needs(views=min(model.spec.views, 2))
-
-    def build(self, spec: Spec) -> None:
-        if not (self.transition or self.reward):
-            raise UserError("DeepMDP needs DeepMDP.transition, DeepMDP.reward or both.")
-        if self.transition:
-            if not self.distance:
-                raise UserError("DeepMDP.transition needs a DeepMDP.distance.")
-            self.distance.check(self.transition.gaussian, spec.draws, self.next_latent != "trained")
-        elif self.reward_from == "prediction":
+        if model.transition and "transition" in self._trains:
+            self._choose_distance(model.transition.gaussian, model.spec.draws)
+        elif self._reward_from == "prediction":
             raise UserError("DeepMDP.reward_from = 'prediction' needs DeepMDP.transition.")
         elif self.needs.steps > 1:
             raise UserError("DeepMDP.steps above 1 needs DeepMDP.transition.")
 
     def predict(self, batch: Batch, view: int = 0, step: int = 0) -> Prediction:
         """The prediction of s(t + step + 1), from s(t) and the actions that were taken."""
-        transition = self.transition
-        assert transition
-        if self._shares(batch):
+        if self._trains_encoder:
             return batch.prediction(step, view)
-        return batch.once((self, view, step), lambda: transition(*self._inputs(batch, view, step)))
+        predict = batch.model.predict
+        return batch.once((self, view, step), lambda: predict(*self._inputs(batch, view, step)))
 
     def losses(self, batch: Batch) -> dict[str, Loss]:
         views = [self._terms(batch, view) for view in range(self._views)]
@@ -139,11 +135,30 @@ class DeepMDP(Objective):
             for name, (function, latent) in self._smooth_functions(batch, 0).items()
         }
 
+    def _choose_distance(self, gaussian: bool, draws: int) -> None:
+        self._distance = self._given_distance or (Likelihood() if gaussian else Wasserstein())
+        through_next = self._distance.relative and self._trains_encoder
+        if through_next and self._next_latent == "stopped":
+            raise UserError(
+                "A relative Wasserstein keeps the latent from shrinking only if its gradient "
+                "reaches the next latent. Leave DeepMDP.next_latent unset, or set "
+                "Wasserstein.relative = False."
+            )
+        self._next_latent = self._next_latent or ("trained" if through_next else "stopped")
+        self._distance.check(gaussian, draws, self._next_latent != "trained")
+
+    def _models(self, batch: Batch) -> tuple[Transition | None, RewardModel | None]:
+        """Those of the two that this objective trains."""
+        return (
+            batch.model.transition if "transition" in self._trains else None,
+            batch.model.reward_model if "reward" in self._trains else None,
+        )
+
     def _terms(self, batch: Batch, view: int) -> dict[str, tf.Tensor]:
         steps = [self._step_terms(batch, view, step) for step in range(self.needs.steps)]
         terms = steps[0]
         if len(steps) > 1:
-            weights = [x * batch.inside(step) for step, x in enumerate(self._step_weights)]
+            weights = [x * batch.mask[:, step] for step, x in enumerate(self._step_weights)]
             for name in terms:
                 weighted = [x * step[name] for x, step in zip(weights, steps, strict=True)]
                 terms[name] = tf.add_n(weighted) / sum(self._step_weights)
@@ -152,31 +167,32 @@ class DeepMDP(Objective):
                 lipschitz.gradient_penalty(function, latent, batch.seed(f"penalty/{name}/{view}"))
                 for name, (function, latent) in self._smooth_functions(batch, view).items()
             ])  # fmt: skip
-            size = flatten(batch.latent(0, view)).shape[1] if self.penalty_per_coordinate else 1
+            size = flatten(batch.latent(0, view)).shape[1] if self._penalty_per_coordinate else 1
             terms["gradient_penalty"] = penalty / size
         if self.weights["terminal_reward"]:
             terms |= self._terminal_terms(batch, view)
         return terms
 
     def _step_terms(self, batch: Batch, view: int, step: int) -> dict[str, tf.Tensor]:
-        terms = {}
-        if self.reward:
-            predicted = self.reward(*self._reward_inputs(batch, view, step))
-            reward = batch.window.reward[:, step]
-            terms["reward"] = latent_losses.reward_loss(predicted, reward, self.reward_norm)
-        if self.transition and self.distance:
-            target = self.next_latent == "target"
+        terms, (transition, reward) = {}, self._models(batch)
+        if reward:
+            unit = batch.once("reward unit", lambda: reward.unit(batch.reward))
+            predicted = reward(*self._reward_inputs(batch, view, step)) / unit
+            earned = batch.window.reward[:, step] / unit
+            terms["reward"] = latent_losses.reward_loss(predicted, earned, self._reward_norm)
+        if transition:
+            target = self._next_latent == "target"
             seen = (view + (self._next_view == "other")) % self.needs.views
             if step:
                 observed = flatten(batch.latent(step + 1, seen, target))[:, None]
             else:
                 observed = flatten(batch.next_latents(seen, target), 2)
-            if self.next_latent == "stopped":
+            if self._next_latent == "stopped":
                 observed = tf.stop_gradient(observed)
             seed = _seed(batch, "transition", view, step)
-            terms["transition"] = self.distance(self.predict(batch, view, step), observed, seed)
-        if self.continuation:
-            logit = self.continuation(*self._inputs(batch, view, step))
+            terms["transition"] = self._distance(self.predict(batch, view, step), observed, seed)
+        if batch.model.continuation and "continuation" in self._trains:
+            logit = batch.model.continuation(*self._inputs(batch, view, step))
             goes_on = 1 - batch.terminal(step + 1)
             terms["continue"] = tf.nn.sigmoid_cross_entropy_with_logits(goes_on, logit)
         return terms
@@ -186,17 +202,13 @@ class DeepMDP(Objective):
         latent = batch.latent(0, view)
         if not step:
             return latent if self._trains_encoder else tf.stop_gradient(latent), batch.action
-        if self._shares(batch):
+        if self._trains_encoder:
             return batch.imagined(step, view), batch.window.action[:, step]
         reached = self.predict(batch, view, step - 1).expected(latent.shape[1:])
         return reached, batch.window.action[:, step]
 
-    def _shares(self, batch: Batch) -> bool:
-        """Whether its roll-out is the one that the batch gives to everyone else too."""
-        return self._trains_encoder and self.transition is batch.model.transition
-
     def _reward_inputs(self, batch: Batch, view: int, step: int = 0) -> tuple[tf.Tensor, tf.Tensor]:
-        if self.reward_from == "latent":
+        if batch.model.reward_from == "latent":
             return self._inputs(batch, view, step)
         mean, std = self.predict(batch, view, step)
         # Rows are independent, so giving the members to them in turn is as good as a random draw.
@@ -209,11 +221,11 @@ class DeepMDP(Objective):
         self, batch: Batch, view: int
     ) -> dict[str, tuple[Callable[[tf.Tensor], tf.Tensor], tf.Tensor]]:
         """The functions whose Lipschitz constants are K_R and K_P, each with its input."""
-        functions = {}
-        if reward := self.reward:
+        functions, (transition, reward) = {}, self._models(batch)
+        if reward:
             latent, action = self._reward_inputs(batch, view)
             functions["reward"] = (lambda x: reward(x, action)[:, None], latent)
-        if transition := self.transition:
+        if transition:
 
             def parameters(x: tf.Tensor) -> tf.Tensor:
                 # Distance between these is W₂, as a root mean square over the members.
@@ -225,13 +237,13 @@ class DeepMDP(Objective):
         return functions
 
     def _terminal_terms(self, batch: Batch, view: int) -> dict[str, tf.Tensor]:
-        terms = {}
+        terms, (transition, reward) = {}, self._models(batch)
         ended, last = batch.terminal(), batch.latent(1, view)
-        if self.reward:
-            action = batch.action if self.reward_from == "latent" else batch.action[:, :0]
-            terms["terminal_reward"] = ended * norm(self.reward(last, action)[:, None], "huber")
-        if self.transition:
-            into, out_of = self.predict(batch, view), self.transition(last, batch.action)
+        if reward:
+            action = batch.action if batch.model.reward_from == "latent" else batch.action[:, :0]
+            terms["terminal_reward"] = ended * norm(reward(last, action)[:, None], "huber")
+        if transition:
+            into, out_of = self.predict(batch, view), transition(last, batch.action)
             size = norm(into.mean, "huber") + norm(out_of.mean, "huber")
             terms["terminal_transition"] = ended * size
         return terms

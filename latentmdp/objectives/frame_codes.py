@@ -7,11 +7,10 @@ from latentmdp.core.norms import norm
 from latentmdp.core.similarity import unit
 from latentmdp.errors import UserError
 from latentmdp.models import WorldModel
-from latentmdp.networks.bounded import FrameEncoder
+from latentmdp.models.world_model import Encoded
 from latentmdp.networks.mlp import MLP, Dense
 from latentmdp.objectives.base import Loss, Objective
 from latentmdp.objectives.batch import Batch
-from latentmdp.objectives.stretches import Encoded, Stretches
 from latentmdp.ranges import Positive, Size, Weight
 from latentmdp.spec import Needs
 
@@ -51,7 +50,7 @@ class FrameCodes(Objective):
         self._temperature, self._hidden, self._steps = temperature, hidden, steps
 
     def attach(self, model: WorldModel) -> None:
-        if not isinstance(model.encoder, FrameEncoder):
+        if not model.codes_frames:
             raise UserError("FrameCodes needs @FrameEncoder as the agent's encoder.")
         self.needs = Needs(self._steps, min(model.spec.views, 2))
         if model.spec.has_image:
@@ -62,26 +61,27 @@ class FrameCodes(Objective):
     def losses(self, batch: Batch) -> dict[str, Loss]:
         if not batch.spec.has_image:
             return {}
-        assert isinstance(batch, Stretches)
         encoded, (contrast, action, prediction) = batch.encoded(), self._weights
         terms = {
             "code_action": Loss(self._action_error(batch, encoded), action),
             "code_prediction": Loss(self._prediction_error(batch), prediction),
         }
         if self.needs.views > 1:
-            terms["code_contrast"] = Loss(self._contrast(encoded.codes), contrast)
+            terms["code_contrast"] = Loss(
+                self._contrast(encoded.codes, batch.whole.context.shape[2]), contrast
+            )
         return terms
 
-    def _contrast(self, codes: tf.Tensor) -> tf.Tensor:
+    def _contrast(self, codes: tf.Tensor, views: int) -> tf.Tensor:
         projected = unit(self.projection(tf.reshape(codes, [-1, codes.shape[-1]])))
-        first, second = tf.split(projected, codes.shape[0])[:2]
+        first, second = tf.split(projected, views)[:2]
         logits = tf.matmul(first / self._temperature, second, transpose_b=True)
         return tf.nn.sparse_softmax_cross_entropy_with_logits(tf.range(first.shape[0]), logits)
 
-    def _action_error(self, batch: Stretches, encoded: Encoded) -> tf.Tensor:
+    def _action_error(self, batch: Batch, encoded: Encoded) -> tf.Tensor:
         """The next latent may hold the action itself, but the next frame's code cannot."""
-        whole, after = batch.whole, encoded.noisy[:, :, batch.spec.frame_stack :]
-        given = tf.concat([encoded.latents[:, :, :-1], after], -1)
+        whole, after = batch.whole, encoded.noisy[:, batch.spec.frame_stack :]
+        given = tf.concat([encoded.latents[:, :-1], after], -1)
         guess = self.inverse(tf.reshape(given, [-1, given.shape[-1]]))
         guess = tf.reshape(guess, [-1, *whole.action.shape])
         if batch.spec.discrete:
@@ -90,7 +90,7 @@ class FrameCodes(Objective):
             error = norm(guess - whole.action, "mean_squared")
         return error * tf.sequence_mask(whole.length, whole.reward.shape[1], tf.float32)
 
-    def _prediction_error(self, batch: Stretches) -> tf.Tensor:
+    def _prediction_error(self, batch: Batch) -> tf.Tensor:
         imagined = range(1, self._steps + 1) if self._steps > 1 else ()
         pairs = [(1, batch.latent(1)), *((step, batch.imagined(step)) for step in imagined)]
         steps, latents = zip(*pairs, strict=True)

@@ -46,7 +46,7 @@ class LatentPrediction(Predicting):
     def _error(self, batch: Batch, view: int) -> tf.Tensor:
         latent, window = batch.latent(0, view), batch.window
         for step in range(self.needs.steps):
-            following = self.transition(latent, window.action[:, step]).expected(latent.shape[1:])
+            following = self.predictor(latent, window.action[:, step]).expected(latent.shape[1:])
             inside = tf.reshape(step < window.length, [-1] + [1] * (latent.shape.rank - 1))
             latent = tf.where(inside, following, latent)
         observed = flatten(batch.latent(self.needs.steps, view, target=True))

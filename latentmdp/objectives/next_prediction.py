@@ -23,11 +23,11 @@ class _ThroughTransition(Predicting):
 
     def build(self, spec: Spec) -> None:
         super().build(spec)
-        if self.transition.gaussian:
+        if self.predictor.gaussian:
             raise UserError(f"{type(self).__name__} needs a deterministic transition model.")
 
     def _next_latent(self, batch: Batch) -> tf.Tensor:
-        return self.transition(batch.latent(), batch.action).expected(batch.latent().shape[1:])
+        return self.predictor(batch.latent(), batch.action).expected(batch.latent().shape[1:])
 
 
 @gin.configurable

@@ -14,21 +14,20 @@ class Predicting(Objective):
     agent could read, so it stays a head of the objective and is no part of the world model.
     """
 
-    transition: Transition
-
     def __init__(self, own: Transition | None) -> None:
-        if own:
-            self.transition = own
+        self.transition = own
 
     def attach(self, model: WorldModel) -> None:
         self._model = model
 
+    @property
+    def predictor(self) -> Transition:
+        if predictor := self.transition or self._model.transition:
+            return predictor
+        raise UserError(
+            f"{type(self).__name__} needs a transition model. Give it one of its own, or bind "
+            "WorldModel.transition."
+        )
+
     def build(self, spec: Spec) -> None:
-        transition = vars(self).get("transition") or self._model.transition
-        if not transition:
-            raise UserError(
-                f"{type(self).__name__} needs a transition model. Give it one of its own, or bind "
-                "WorldModel.transition."
-            )
-        self.transition = transition
-        check_actions(transition, spec.discrete)
+        check_actions(self.predictor, spec.discrete)

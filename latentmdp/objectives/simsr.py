@@ -45,7 +45,7 @@ class SimSR(Predicting):
 
     def build(self, spec: Spec) -> None:
         super().build(spec)
-        if not self.transition.gaussian:
+        if not self.predictor.gaussian:
             raise UserError("SimSR.transition must be Gaussian.")
 
     def losses(self, batch: Batch) -> dict[str, Loss]:
@@ -58,7 +58,7 @@ class SimSR(Predicting):
     def _terms(self, batch: Batch, view: int) -> dict[str, tf.Tensor]:
         latent, observed = (unit(flatten(batch.latent(step, view))) for step in (0, 1))
         shape = batch.latent(0, view).shape
-        mean, std = self.transition(tf.reshape(latent, shape), batch.action)
+        mean, std = self.predictor(tf.reshape(latent, shape), batch.action)
         surprise = tf.square((tf.stop_gradient(observed) - mean) / std) / 2 + tf.math.log(std)
 
         seed, members = batch.seed("simsr/member"), mean.shape[0]

@@ -30,7 +30,7 @@ class SPR(Objective):
         self.predictor: Dense | None = None
 
     def attach(self, model: WorldModel) -> None:
-        if "transition" not in model.bound_parts:
+        if not model.transition:
             raise UserError("SPR needs WorldModel.transition, such as @SPRTransition().")
 
     def losses(self, batch: Batch) -> dict[str, Loss]:
@@ -42,5 +42,5 @@ class SPR(Objective):
         target = tf.stop_gradient(batch.heads["target_projection"](observed))
         self.predictor = self.predictor or Dense(imagined.shape[-1], "predictor")
         error = tf.reduce_sum(tf.square(unit(self.predictor(imagined)) - unit(target)), -1)
-        inside = tf.stack([batch.inside(k - 1) for k in steps])
+        inside = tf.transpose(batch.mask[:, : self.needs.steps])
         return {"spr": Loss(inside * tf.reshape(error, inside.shape), self.weight)}

@@ -36,15 +36,15 @@ class Wasserstein(Distance):
     """W₁ from a deterministic prediction: its mean distance, in `norm`, to the next latents.
 
     Args:
-        norm: 'l2', 'l1' and 'squared' sum over the coordinates, and the others average.
+        norm: 'l2', 'l1' and 'squared' sum over the coordinates, and the others average. None gives
+            'l2'.
         relative: Divides it by the next latents' mean distance from their own mean, so that an
-            encoder gains nothing by shrinking a latent that is not normalised. That holds only if
-            the gradient reaches the next latent, so it does even where `DeepMDP.next_latent` is
-            'stopped'.
+            encoder gains nothing by shrinking its latent. None does so unless a `norm` is named.
     """
 
-    def __init__(self, norm: norms.Norm = "l2", relative: bool = False) -> None:
-        self.norm, self.relative = norm, relative
+    def __init__(self, norm: norms.Norm | None = None, relative: bool | None = None) -> None:
+        self.norm = norm or "l2"
+        self.relative = norm is None if relative is None else relative
 
     def __call__(self, prediction: Prediction, observed: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
         mean = prediction.mean[:, :, None]

@@ -2,6 +2,8 @@
 
 import contextlib
 import dataclasses
+import logging
+import math
 import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -11,7 +13,6 @@ import gymnasium
 import keras
 
 from latentmdp import config, seeds
-from latentmdp.agents import Agent
 from latentmdp.agents.compiled import CompiledAgent
 from latentmdp.data.online import OnlineReplay
 from latentmdp.data.source import Saved
@@ -28,12 +29,16 @@ from latentmdp.evaluation.evaluator import Evaluator
 from latentmdp.evaluation.returns import Returns
 from latentmdp.networks.parts import Part
 from latentmdp.runs import environments, machine, shipped, weight_limit  # noqa: F401  # It registers our classes.
+from latentmdp.runs.batches import Batches
 from latentmdp.runs.settings import Settings
 from latentmdp.storage.checkpoints import Checkpoint
 from latentmdp.storage.migrations import migrate
 
 # Layers take their initialisers' seeds from Python's one generator, so threads must take turns.
 _seeding = threading.RLock()
+_MANY_UPDATES = 5000  # A run with fewer is not worth timing.
+
+log = logging.getLogger(__name__)
 
 
 class Experiment:
@@ -100,9 +105,13 @@ class Experiment:
         settings: Settings = self.maker.make("train")
         self.settings = settings
         self.device, self._on_gpu = machine.choose_device(settings.threads if set_threads else 0)
-        # Layers take their names and their initialisers' seeds from Keras's global state.
+        # Layers take their names from Keras's global state.
         keras.backend.clear_session(free_memory=False)
-        keras.utils.set_random_seed(seeds.derive(settings.seed, "layers"))
+        with seeds.for_initializers(settings.seed, "layers"):
+            self._assemble(first_format, stored)
+
+    def _assemble(self, first_format: bool, stored: Interface | None) -> None:
+        settings = self.settings
         given = self.maker.make("Observations")
         self._reading = Reading(None if first_format else given)
         offline = bool(settings.data and settings.data.offline)
@@ -129,7 +138,6 @@ class Experiment:
         self.source = settings.data or (OnlineReplay() if self.agent.acts else UniformSamples())
         self.source.prepare(settings, self.env, self.make_env, self.agent)
         self.evaluator = self._choose_evaluator()
-        self._on_device = False
 
     def _make_spare_env(self) -> Interface:
         recipe = environments.recipe(self.maker, self._reading, self.settings.num_workers)
@@ -195,35 +203,28 @@ class Experiment:
                 pool.receive()
 
     def reused_parts(self) -> dict[str, Part]:
-        """The parts of the world model that `train.init_from` starts, by name."""
-        model = self.agent.model
-        return model.parts() if self.settings.init_parts == "model" else {"encoder": model.encoder}
+        """The parts that `train.init_from` starts, by name. The agent's need it to be built."""
+        model, chosen = self.agent.model, self.settings.init_parts
+        if chosen == "agent":
+            return dict(self.compiled.parts)
+        return model.parts() if chosen == "model" else {"encoder": model.encoder}
 
     @property
-    def prefetch(self) -> int:
-        """How many batches are sampled ahead."""
-        if self.settings.prefetch is not None:
-            return self.settings.prefetch
-        if self.settings.fresh_contexts or self._on_device or not self.source.prefetches:
-            return 0
-        return int(self._on_gpu or self._gains_by_overlap)
+    def _wants_device(self) -> bool:
+        """Whether the replay is to be on the learner's device."""
+        wanted = self.settings.replay_on_device
+        return self._on_gpu if wanted is None else wanted
 
-    @property
-    def overlaps(self) -> bool:
-        """Whether each update begins while the agent is still acting."""
-        return self._gains_by_overlap and self.prefetch > 0
-
-    @property
-    def _gains_by_overlap(self) -> bool:
-        """Whether the agent acts between updates, and an update is just gradients and steps."""
-        settings, plain = self.settings, self.agent.acts and type(self.agent).learn is Agent.learn
-        between = settings.updates_per_step * settings.num_envs < 1 and not self.source.offline
-        return plain and between and settings.updates_per_call == 1
+    def _updates_per_call(self, on_device: bool) -> int:
+        settings = self.settings
+        if settings.updates_per_call or not on_device or self.source.offline:
+            return settings.updates_per_call or 1
+        return math.ceil(settings.num_envs * settings.updates_per_step)
 
     def memory_bytes(self) -> tuple[int, int]:
         """What its replay and its batches will take."""
         settings, agent = self.settings, self.agent
-        waiting = self.prefetch + 2 * (settings.updates_per_call - 1)
+        waiting = 0 if self._wants_device else 2 * self._updates_per_call(False) - 1
         batch = machine.batch_bytes(
             settings.batch_size, agent.spec, agent.needs, self._on_gpu, waiting
         )
@@ -238,14 +239,33 @@ class Experiment:
                 self.agent, self.settings.seed, self._on_gpu if xla is None else xla, frozen
             )
 
-    def open_source(self, saved: Saved | None) -> None:
+    def open_source(self, saved: Saved | None) -> Batches:
         """Starts the data source, afresh or from a checkpoint. It must follow `build`."""
+        settings, agent, on_device = self.settings, self.agent, False
+        if settings.cpu_config and not self._on_gpu:
+            self._say_how_long()
         self.source.open(self.compiled, saved)
-        wanted, agent = self.settings.replay_on_device, self.agent
-        if self._on_gpu if wanted is None else wanted:
+        count = self._updates_per_call(self._wants_device)
+        if self._wants_device:
             # Beside the activations, an update needs their gradients and cuDNN's scratch space.
-            update = machine.batch_bytes(self.settings.batch_size, agent.spec, agent.needs, False)
-            self._on_device = self.source.move_to_device(self.compiled, 4 * update)
+            sizes = settings.batch_size, agent.spec, agent.needs, False, count // 4
+            on_device = self.source.move_to_device(self.compiled, 4 * machine.batch_bytes(*sizes))
+        ahead = on_device or self._on_gpu if settings.prefetch is None else settings.prefetch > 0
+        return Batches(self.source, settings, agent.needs, self._updates_per_call(on_device), ahead)
+
+    def _say_how_long(self) -> None:
+        settings = self.settings
+        repeat = slots.attribute(self.env, "action_repeat", 1) if self.env else 1
+        updates = settings.num_updates or settings.num_frames / repeat * settings.updates_per_step
+        if updates < _MANY_UPDATES:
+            return
+        hours = updates * self.compiled.gradient_seconds(settings.batch_size) / 3600
+        if hours > 1:
+            log.warning(
+                "Warning: this config is meant for a GPU. On this CPU its updates will take some "
+                "%s hours. %s is made for a CPU.",
+                *(f"{hours:,.0f}", settings.cpu_config),
+            )
 
     def restore(self, checkpoint: Checkpoint) -> None:
         """Loads the agent's weights, targets and optimisers."""

@@ -1,12 +1,17 @@
 """Warns when a run's metrics show that it is not learning."""
 
 import logging
+import statistics
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 Line = Mapping[str, float]
 
 _PATIENCE = 3  # A sign must show in this many lines in a row, since each comes from one batch.
 _COLLAPSED = 1 / 3  # Of the untrained encoder's spread.
+_RUNAWAY = 10  # Times the untrained encoder's spread, or times 1 if that is more.
+# A return is called flat after this many updates, and this share of the run.
+_FLAT_UPDATES, _FLAT_SHARE = 20_000, 0.1
+_SMOOTHING = 5  # Lines over which the return is averaged.
 _WEAK = 1e-3  # Of the largest gradient that the same optimiser follows.
 _CLIPPED = 0.2  # Of the probability in C51's targets.
 _PLAIN = 0.4  # So much of it is no accident of one batch.
@@ -46,10 +51,11 @@ class Health:
     Args:
         apart: The losses that have an optimiser of their own. Adam takes steps of the same size
             whatever a gradient's scale, so these neither drown the others nor are drowned.
+        length: The run's, in the unit of the lines' `frames`.
     """
 
-    def __init__(self, apart: Collection[str] = ()) -> None:
-        self._apart = apart
+    def __init__(self, apart: Collection[str] = (), length: int = 0) -> None:
+        self._apart, self._length = apart, length
         self._given: set[str] = set()
 
     def check(self, lines: Sequence[Line]) -> None:
@@ -70,6 +76,13 @@ class Health:
         untrained = next((x["untrained/spread"] for x in lines if "untrained/spread" in x), 0)
         if all(line["latent/spread"] < _COLLAPSED * untrained for line in recent):
             yield "collapse", _collapse(recent[-1]["latent/spread"], untrained, gradients[-1])
+        if all(line["latent/spread"] > _RUNAWAY * max(untrained, 1) for line in recent):
+            yield "runaway", _runaway(recent[-1]["latent/spread"], untrained, gradients[-1])
+        last = recent[-1]
+        if last.get("updates", 0) >= _FLAT_UPDATES and last["frames"] >= _FLAT_SHARE * self._length:
+            returns = [line["train/return"] for line in lines if "train/return" in line]
+            if _is_flat(returns):
+                yield "flat", _flat(returns[0], last["frames"])
         shared = [{k: x for k, x in norms.items() if k not in self._apart} for norms in gradients]
         for name in sorted(shared[-1].keys() - set(_OWN)):
             # A gradient of exactly zero comes from a weight of zero, which is a choice.
@@ -85,11 +98,32 @@ def _bindings(name: str) -> str:
     return _WEIGHTS.get(name, f"the weight of loss/{name}")
 
 
-def _collapse(spread: float, untrained: float, gradients: Mapping[str, float]) -> str:
-    text = (
-        f"the latent has collapsed: latent/spread is {spread:.2g}, and was {untrained:.2g} before "
-        "training."
+def _is_flat(returns: Sequence[float]) -> bool:
+    """Whether no stretch has stood out from the first episodes, which were nearly random."""
+    if len(returns) < 2 * _SMOOTHING:
+        return False
+    stretches = [returns[i : i + _SMOOTHING] for i in range(len(returns) - _SMOOTHING + 1)]
+    noise = min(statistics.stdev(stretches[0]), statistics.stdev(stretches[-1]))
+    return max(map(statistics.fmean, stretches)) <= returns[0] + 3 * noise
+
+
+def _flat(first: float, frames: float) -> str:
+    return (
+        f"after {frames:,.0f} frames, train/return has not risen above that of the first episodes, "
+        f"which was {first:.3g}. Look at curve.png, and at video.mp4 for what the agent sees."
     )
+
+
+def _collapse(spread: float, untrained: float, gradients: Mapping[str, float]) -> str:
+    return f"the latent has collapsed: {_spread(spread, untrained, gradients)}"
+
+
+def _runaway(spread: float, untrained: float, gradients: Mapping[str, float]) -> str:
+    return f"the latent is running away: {_spread(spread, untrained, gradients)}"
+
+
+def _spread(spread: float, untrained: float, gradients: Mapping[str, float]) -> str:
+    text = f"latent/spread is {spread:.2g}, and was {untrained:.2g} before training."
     if suspects := gradients.keys() - set(_OWN):
         name = max(suspects, key=gradients.__getitem__)
         return f"{text} Of the objectives, loss/{name} pulls hardest. Look at {_bindings(name)}."

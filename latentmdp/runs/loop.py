@@ -3,15 +3,14 @@
 import contextlib
 import logging
 import math
-import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import psutil
-import tqdm
 
 from latentmdp import seeds, stops
+from latentmdp.agents.compiled import Acting, Reply, Updates
 from latentmdp.data.source import Saved
 from latentmdp.errors import RunError, StoppedError
 from latentmdp.evaluation import linear_probes
@@ -19,11 +18,10 @@ from latentmdp.evaluation.evaluator import Scores
 from latentmdp.evaluation.pictures import curves, video
 from latentmdp.runs.experiment import Experiment
 from latentmdp.runs.health import Health
-from latentmdp.runs.overlap import Halves, Overlap
-from latentmdp.runs.prefetch import Prefetcher
 from latentmdp.runs.profiler import Profiler
-from latentmdp.runs.tally import Stopwatch, Tally
-from latentmdp.spec import ROW_ERRORS, Needs, Window
+from latentmdp.runs.progress import Progress
+from latentmdp.runs.stopwatch import Stopwatch
+from latentmdp.spec import Needs
 from latentmdp.storage import files
 from latentmdp.storage.checkpoints import Checkpoint, Checkpoints
 from latentmdp.storage.folder import Line, RunFolder
@@ -57,7 +55,7 @@ class Loop:
         self.metrics = MetricsLog(folder, state, resumed.frames if resumed else 0)
         if resumed:
             experiment.restore(resumed)
-        experiment.open_source(
+        self._batches = experiment.open_source(
             Saved(resumed.group("experience"), resumed.replay()) if resumed else None
         )
 
@@ -68,16 +66,14 @@ class Loop:
             "eval": state.get("eval", -1 if self._evaluator.runs_at_start else 0),
             "checkpoint": self.frames,
         }
-        self._tally = Tally(resumed.group("tally") if resumed else {})
-        waiting = resumed.group("batches") if resumed and experiment.prefetch else {}
-        self._prefetcher = Prefetcher(self._sample, experiment.prefetch, waiting)
-        self._overlap = Overlap(Halves(self._agent).prepare) if experiment.overlaps else None
-        # The last tick's frame count and losses, which are still on the device.
-        self._unread: list[tuple[int, dict[str, Any]]] = []
+        self._tally = self._agent.tally
+        self._tally.restore(resumed.group("tally") if resumed else {})
+        # Replies that may hold rows' errors, which the source has not been told yet.
+        self._unread: list[Callable[[], Reply]] = []
         self._timed = Stopwatch(self.frames)
         self._lines_drawn: int | None = None
         self._evaluates = bool(self._settings.eval_episodes and self._evaluator.has_scores)
-        self._health = Health(self._agent.optimizers.named_losses)
+        self._health = Health(self._agent.optimizers.named_losses, self._settings.length)
 
     @property
     def frames(self) -> int:
@@ -85,28 +81,18 @@ class Loop:
 
     def run(self, profile: bool = False) -> bool:
         """Trains to the end and returns True, or saves and returns False if told to stop."""
-        settings = self._settings
+        settings, first_update = self._settings, self.updates
         profiler = Profiler(self._folder.path if profile else None, self.updates)
         self.metrics.open()
         with (
             contextlib.closing(self.metrics),
             contextlib.closing(profiler),
-            contextlib.closing(self._prefetcher),
-            self._overlap or contextlib.nullcontext(),
-            tqdm.tqdm(
-                total=settings.length,
-                initial=min(self.frames, settings.length),
-                unit=f" {settings.unit}",
-                unit_scale=True,
-                smoothing=0.01,
-                mininterval=0.5 if sys.stderr.isatty() else 60,
-                maxinterval=120,
-            ) as bar,
+            contextlib.closing(Progress(self.frames, settings.length, settings.unit)) as bar,
         ):
             while True:
                 if self._due("log", settings.log_every):
                     self._log()
-                    bar.set_postfix(self.metrics.latest("train/"), refresh=False)
+                    bar.note(self.metrics.latest("train/"))
                 if self._due("eval", settings.eval_every):
                     self._evaluate()
                 over = self.frames >= settings.length or self._stopping()
@@ -116,7 +102,7 @@ class Loop:
                     break
                 self._tick()
                 profiler.advance(self.updates)
-                bar.update(min(self.frames, settings.length) - bar.n)
+                bar.show(self.frames, learning=self.updates > first_update)
             # These closing lines come after the last checkpoint, so a longer run replaces them.
             for job, write_line in (("log", self._log), ("eval", self._evaluate)):
                 if self.metrics.last_frames(job) < self.frames and not self._stopping():
@@ -128,44 +114,61 @@ class Loop:
         return self.frames // period > self._last[job] // period
 
     def _tick(self) -> None:
+        """Acts with the weights as they are, and then learns from the ticks before this one.
+
+        With its replay on the device, one call does both. Otherwise the updates have calls of their
+        own, which run while the workers simulate.
+        """
+        self._note_errors()
         with self._timed("act"):
-            self._source.start_tick()
-        self._read_losses()
-        at_once = self._settings.updates_per_call
-        while self.updates + at_once <= self._source.updates_due:
-            if not self.updates:
-                self._measure_untrained()
-            with self._timed("sample"):
-                windows = [self._prefetcher.take(self.updates + i) for i in range(at_once)]
-            with self._timed("update"):
-                self._unread.append((self.frames, self._update(windows)))
-            self.updates += at_once
-        with self._timed("sample"):
-            self._prefetcher.settle()
-        if self._overlap and (upcoming := self._prefetcher.peek(self.updates)):
-            self._overlap.begin(upcoming, self.updates, self.frames)
-        with self._timed("wait"):
+            acting = self._source.acting()
+        reply = None
+        if self._agent.stored_frames:
+            reply = self._learn(acting)
+        if acting:
+            with self._timed("act"):
+                answer = (reply or self._agent.tick(acting, None))()
+            if not answer.finite:
+                _finite(self._tally.means(), self.frames)
+        with self._saving_first():
+            self._source.start_tick(answer if acting else None)
+        if not self._agent.stored_frames:
+            self._learn(None)
+        with self._saving_first(), self._timed("wait"):
             for score in self._source.finish_tick():
                 self._tally.add({"train/return": score})
 
-    def _update(self, windows: list[Window]) -> dict[str, Any]:
-        if len(windows) > 1:
-            return self._agent.update_many(windows, self.updates, self.frames)
-        return (self._overlap or self._agent).update(windows[0], self.updates, self.frames)
+    def _learn(self, acting: Acting | None) -> Callable[[], Reply] | None:
+        """Starts the updates that are due. The first call also acts, and its reply is returned."""
+        replies: list[Callable[[], Reply]] = []
+        while self.updates + self._batches.count <= self._source.updates_due:
+            if not self.updates:
+                self._measure_untrained()
+            with self._timed("sample"):
+                updates = Updates(self._batches.take(self.updates), self.updates, self.frames)
+            with self._timed("update"):
+                replies.append(self._agent.tick(None if replies else acting, updates))
+            self._unread += replies[-1:] if updates.windows.weight.size else []
+            self.updates += self._batches.count
+        with self._timed("sample"):
+            self._batches.draw_ahead(self.updates if replies else None)
+        return replies[0] if replies else None
 
-    def _sample(self, update: int) -> Window:
-        rng = seeds.generator(self._settings.seed, "sample", update)
-        return self._source.sample(rng, self._settings.batch_size, self._needs)
-
-    def _read_losses(self) -> None:
-        """It runs after acting, which has awaited the new weights, so it never stalls a GPU."""
+    def _note_errors(self) -> None:
         unread, self._unread = self._unread, []
         with self._timed("update"):
-            for frames, losses in unread:
-                errors = losses.pop(ROW_ERRORS, None)
-                self._tally.add(_finite({k: float(v.numpy()) for k, v in losses.items()}, frames))
-                if errors is not None:
-                    self._source.note_errors(errors.numpy())
+            for errors in (errors for reply in unread for errors in reply().errors):
+                self._source.note_errors(errors)
+
+    @contextlib.contextmanager
+    def _saving_first(self) -> Iterator[None]:
+        """If an environment fails or hangs, the work so far is saved before that is raised."""
+        try:
+            yield
+        except Exception:
+            if self.updates:
+                self._save()
+            raise
 
     def _measure_untrained(self) -> None:
         """Notes the encoder's figures before its first update, for later ones to be judged by."""
@@ -179,8 +182,8 @@ class Loop:
         self._tally.add({f"untrained/{name}": x for name, x in scalars.items()})
 
     def _log(self) -> None:
-        self._read_losses()
-        scalars = self._tally.take()
+        scalars = _finite(self._tally.means(), self.frames)
+        self._tally.clear()
         if self.updates:
             rng = seeds.generator(self._settings.seed, "diagnose", self.frames)
             needs = Needs(self._needs.steps, self._agent.spec.views)
@@ -198,12 +201,12 @@ class Loop:
         self._last["log"] = self.frames
 
     def _evaluate(self) -> None:
-        self._read_losses()
+        _finite(self._tally.means(), self.frames)
         evaluation, episodes = None, self._settings.eval_episodes
         if self._evaluates:
             with self._timed("eval"):
                 # If its environment hangs during a stop, training's state can still be saved.
-                with contextlib.suppress(StoppedError):
+                with self._saving_first(), contextlib.suppress(StoppedError):
                     evaluation = self._evaluator.run(
                         self._agent, self.frames, episodes, self._stopping
                     )
@@ -233,14 +236,14 @@ class Loop:
             self._lines_drawn = len(self.metrics.lines)
 
     def _save(self) -> None:
-        self._read_losses()
+        _finite(self._tally.means(), self.frames)
+        self._note_errors()
         with self._timed("checkpoint"):
             weights = {name: x.numpy() for name, x in self._agent.variables().items()}
             _finite({name: np.abs(x).max(initial=0) for name, x in weights.items()}, self.frames)
             state = {"updates": self.updates} | self.metrics.state()
             groups: dict[str, Mapping[str, Any]] = {
                 "agent": weights,
-                "batches": self._prefetcher.state(),
                 "data": {"interface": self._interface.to_json()},
                 "experience": self._source.state(),
                 "loop": state | {job: self._last[job] for job in ("log", "eval")},

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import math
+import os
 from pathlib import Path
 
 import psutil
@@ -53,10 +54,15 @@ def choose_device(threads: int) -> tuple[str, bool]:
     return f"CPU ({cores})", False
 
 
-def batch_bytes(size: int, spec: Spec, needs: Needs, on_gpu: bool, prefetch: int = 0) -> int:
+def cores() -> int:
+    """Those that this process may use, which under Slurm are the job's."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def batch_bytes(size: int, spec: Spec, needs: Needs, on_gpu: bool, waiting: int = 0) -> int:
     """Roughly what an update takes of the host's memory."""
     frame = math.prod(spec.frame_shape)
-    window = (2 + prefetch) * frame * (spec.frame_stack + needs.steps)
+    window = (2 + waiting) * frame * (spec.frame_stack + needs.steps)
     # DBC's encoder keeps three float32 activations for each input, beside the input itself.
     activations = 0 if on_gpu else 16 * frame * spec.frame_stack
     return size * needs.views * (window + activations)

@@ -11,6 +11,7 @@ from latentmdp.agents.base import Agent
 from latentmdp.data.source import Source
 from latentmdp.errors import UserError
 from latentmdp.ranges import Count, Positive, Range, Size
+from latentmdp.runs import machine
 
 
 @gin.configurable("train")
@@ -45,16 +46,16 @@ class Settings:
         eval_episodes: Episodes for each evaluation context. 0 turns evaluation off.
         checkpoint_every: Frames between checkpoints.
         keep_weights: Keeps the weights of every checkpoint, to evaluate later.
-        num_workers: Processes that simulate beside the learner. 0 simulates in its process.
+        num_workers: Processes that simulate beside the learner. 0 simulates in its process. -1
+            takes one for each environment, as far as the job has cores to spare.
         threads: The learner's CPU threads. 0 uses every core.
         xla: Whether XLA compiles the update. None means on a GPU only.
-        prefetch: Batches that a thread samples ahead of the updates. They lack the newest steps.
-            None means one on a GPU, or where C51 acts several times between updates, and
-            otherwise none. It is also none where replay is on the device.
-        replay_on_device: Whether the learner's device keeps a copy of the replay's frames, so that
-            an update gathers its own batch there. None means on a GPU only.
+        prefetch: Above 0, each tick's batches are drawn while the device works on the tick before,
+            so they lack the newest step. None means on a GPU, or with replay on the device.
+        replay_on_device: Whether the learner's device keeps a copy of the replay's frames. One call
+            then acts and learns, and gathers its own batches. None means on a GPU only.
         updates_per_call: Updates wait until this many are due, and then go to the device in one
-            call. The policy lags behind by up to one fewer than this.
+            call. None means those of one tick with replay on the device, and otherwise 1.
         eval_max_steps: The steps after which an evaluation episode is cut. None means 10,000, or
             the environment's own limit if that is longer.
         worker_timeout: The seconds after which a worker that has not answered ends the run.
@@ -62,9 +63,11 @@ class Settings:
         conditions: Further environments to evaluate in, by name. Each is a gin file, or a list of
             bindings, that changes the run's own environment or its wrappers.
         init_from: The folder of a run from whose newest weights this one starts.
-        init_parts: Which of them: those of the 'encoder', or of the whole world 'model'.
+        init_parts: Which of them: those of the 'encoder', of the whole world 'model', or of the
+            'agent' with its policy and critics.
         init_frozen: Whether those parts then stay as they are.
         eval_envs: How many of a context's evaluation episodes are played at once. More is faster.
+        cpu_config: For a config that is meant for a GPU, the one to suggest where there is none.
     """
 
     env: Callable[..., gymnasium.Env] | None = None
@@ -72,7 +75,7 @@ class Settings:
     seed: Count = 0
     num_frames: Size = 700_000
     warmup_frames: Count = 2000
-    batch_size: Annotated[int, Range(2)] = 512
+    batch_size: Annotated[int, Range(2)] = 32
     updates_per_step: Positive = 1.0
     replay_capacity: Size = 351_000
     frame_stack: Size = 3
@@ -85,26 +88,32 @@ class Settings:
     eval_episodes: Count = 2
     checkpoint_every: Size = 20_000
     keep_weights: bool = False
-    num_workers: Count = 1
+    num_workers: Annotated[int, Range(-1)] = -1
     threads: Annotated[int, Range(0, 1024)] = 0
     xla: bool | None = None
     prefetch: Count | None = None
     data: Source | None = None
     num_updates: Size | None = None
-    replay_on_device: bool | None = False
-    updates_per_call: Annotated[int, Range(1, 1024)] = 1
+    replay_on_device: bool | None = None
+    updates_per_call: Annotated[int, Range(1, 1024)] | None = None
     eval_max_steps: Size | None = None
     worker_timeout: Positive = 600.0
     wrappers: Sequence[Callable[..., gymnasium.Env]] = ()
     conditions: dict[str, str | Sequence[str]] | None = None
     init_from: str | None = None
-    init_parts: Literal["encoder", "model"] = "encoder"
+    init_parts: Literal["encoder", "model", "agent"] = "encoder"
     init_frozen: bool = False
     eval_envs: Annotated[int, Range(1, 1024)] = 1
+    cpu_config: str | None = None
 
     def __post_init__(self) -> None:
+        if self.num_workers < 0:
+            most = max(self.num_envs, self.eval_envs)
+            self.num_workers = max(1, min(most, machine.cores() - 1))
         if not self.init_from and (self.init_frozen or self.init_parts != "encoder"):
             raise UserError("train.init_parts and train.init_frozen need train.init_from.")
+        if self.init_frozen and self.init_parts == "agent":
+            raise UserError("With train.init_frozen, a whole 'agent' has nothing to learn.")
 
     @property
     def unit(self) -> str:
@@ -132,6 +141,7 @@ ADJUSTABLE = frozenset({
     "train.checkpoint_every",
     "train.keep_weights",
     "train.num_workers",
+    "train.cpu_config",
     "ControlEnv.eval_angles",
     "C51.epsilon_eval",
     "WorldModelAgent.plans_in_evaluation",

@@ -2,11 +2,10 @@
 
 import contextlib
 import math
-import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-import keras
+import tensorflow as tf
 
 from latentmdp.errors import UserError
 
@@ -18,37 +17,34 @@ _BYTES_PER_WEIGHT = 16
 @contextlib.contextmanager
 def enforced(free_bytes: float) -> Iterator[None]:
     """Counts the shape of each weight that this thread's Keras layers are about to create."""
-    add_weight, thread = keras.layers.Layer.add_weight, threading.current_thread()
     total, refusal = 0, None
 
-    def counting(layer: keras.layers.Layer, *args: Any, **kwargs: Any) -> Any:
+    def counting(create: Callable[..., tf.Variable], **options: Any) -> tf.Variable:
         nonlocal total, refusal
-        if threading.current_thread() is thread:
-            shape = tuple(map(int, (args[0] if args else kwargs.get("shape")) or ()))
-            total += math.prod(shape)
-            if total > MAX_WEIGHTS:
-                limit = f"the limit is {MAX_WEIGHTS:,}"
-            elif total * _BYTES_PER_WEIGHT > free_bytes:
-                limit = (
-                    f"they take {total * _BYTES_PER_WEIGHT / 1e9:.1f} GB to train while "
-                    f"{free_bytes / 1e9:.1f} GB is free"
-                )
-            else:
-                return add_weight(layer, *args, **kwargs)
-            refusal = UserError(
-                f"The networks would have at least {total:,} weights, and {limit}. The layer "
-                f"{layer.path or layer.name} asks for an array of shape {shape}. Lower the "
-                "widths, the ensembles or the image size that lead to it."
-            )
+        if refusal:  # Keras has caught it, and is trying again.
             raise refusal
-        return add_weight(layer, *args, **kwargs)
+        shape = options.get("shape")  # Keras gives it, and draws the values only afterwards.
+        total += 0 if shape is None else math.prod(shape)
+        if total > MAX_WEIGHTS:
+            limit = f"the limit is {MAX_WEIGHTS:,}"
+        elif total * _BYTES_PER_WEIGHT > free_bytes:
+            limit = (
+                f"they take {total * _BYTES_PER_WEIGHT / 1e9:.1f} GB to train while "
+                f"{free_bytes / 1e9:.1f} GB is free"
+            )
+        else:
+            return create(**options)
+        refusal = UserError(
+            f"The networks would have at least {total:,} weights, and {limit}. The layer "
+            f"{tf.get_current_name_scope()} asks for an array of shape {shape}. Lower the widths, "
+            "the ensembles or the image size that lead to it."
+        )
+        raise refusal
 
-    keras.layers.Layer.add_weight = counting
     try:
-        yield
+        with tf.variable_creator_scope(counting):
+            yield
     except Exception:
         if refusal:  # Keras has buried the message among the arguments of each call.
             raise refusal from None
         raise
-    finally:
-        keras.layers.Layer.add_weight = add_weight

@@ -3,10 +3,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from benchmarks.real_batch import WITHOUT_ADDITIONS
 from latentmdp.agents import Step
 from latentmdp.agents.optimization import Adam, Group
-from tests.helpers import as_batch, build, random_window, reached
+from tests.helpers import PLAIN_SAC, as_batch, build, random_window, reached
 
 
 def make_constant(mlp, output):
@@ -30,7 +29,7 @@ def test_adam_matches_keras():
 @pytest.mark.usefixtures("untraced")
 def test_sac_critic_loss_by_hand(twins, error):
     bindings = "SAC.discount = 0.5", "SAC.initial_temperature = 1e-9", f"SAC.twins = '{twins}'"
-    agent = build("sac_walker", *WITHOUT_ADDITIONS, *bindings)
+    agent = build("sac_walker", *PLAIN_SAC, *bindings)
     assert reached(agent, lambda b: {"": agent.critic_loss(b)[0]}) == {"": {"encoder", "critic"}}
     make_constant(agent.critic.mlp, [1, 2])
     make_constant(agent.target_critic.mlp, [6, 4])
@@ -40,7 +39,7 @@ def test_sac_critic_loss_by_hand(twins, error):
 
 
 def test_sac_steps_its_actor_and_targets_on_their_periods():
-    agent = build("sac_walker")
+    agent = build("rcb_walker_printed")
     assert_allclose(agent.model.target_encoder.weights[0], agent.model.encoder.weights[0])
     for count in range(4):
         before = {group: net.get_weights()[0] for group, net in agent.parts.items()}
@@ -68,7 +67,7 @@ def test_alpha_falls_while_the_entropy_is_above_minus_one_for_each_action_and_el
 
 
 def test_the_actor_shares_only_the_convolutions_and_weights_start_orthogonal():
-    agent = build("rcb_walker", *WITHOUT_ADDITIONS)
+    agent = build("rcb_walker_printed", "include 'gin_configs/include/dbc_code.gin'")
     weights = {name: x.numpy() for name, x in agent.variables().items()}
     assert weights["actor/projection/kernel"].shape == (7 * 7 * 4 + 2, 50)
     assert weights["critic/mlp/hidden0/kernel"].shape == (2, 6 + 6, 8)
@@ -92,7 +91,7 @@ def test_the_reward_scale_reaches_the_critics_and_the_objectives():
 def test_sac_solves_a_bandit_and_reaches_its_entropy():
     agent = build(
         "sac_walker",
-        *WITHOUT_ADDITIONS,
+        *PLAIN_SAC,
         "SAC.hidden = (64, 64)",
         "SAC.actor_period = 1",
         "SAC.learning_rate = 3e-3",
@@ -194,7 +193,7 @@ def test_c51_learns_a_discounted_value():
 
 @pytest.mark.usefixtures("untraced")
 def test_each_view_of_sacs_critic_learns_the_first_views_target():
-    one, two = (build("sac_walker", *WITHOUT_ADDITIONS, f"SAC.views = {x}") for x in (1, 2))
+    one, two = (build("sac_walker", *PLAIN_SAC, f"SAC.views = {x}") for x in (1, 2))
     window = random_window(two)
     batch = as_batch(two, window)
     loss, q = two.critic_loss(batch)

@@ -2,20 +2,19 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from benchmarks import flops
-from benchmarks.plain import separate_losses, total
-from benchmarks.real_batch import WITHOUT_ADDITIONS
-from latentmdp.config import gin_files
+from benchmarks.real_batch import AS_DBC
 from tests.helpers import as_batch, build, random_window
 
 
 def test_the_compiled_update_has_the_losses_and_gradients_of_separate_plain_passes():
     sizes = "DenseTransition.hidden = (8,)", "RewardModel.hidden = (8,)"
-    agent = build("dbc_walker", *WITHOUT_ADDITIONS, *sizes)
+    agent = build(AS_DBC[0], *AS_DBC[1], *sizes, "SAC.hidden = (8,)")
     window, expected, gradients = random_window(agent), {}, {"critic_adam": [], "adam": []}
-    for name, terms in separate_losses(agent).items():
+    for name, *others in (["critic"], ["bisimulation"], ["reward", "transition"]):
         with tf.GradientTape() as tape:
-            loss = total(found := terms(as_batch(agent, window)))
+            terms = agent.all_losses(as_batch(agent, window))
+            found = {key: terms[key] for key in (name, *others)}
+            loss = tf.add_n([term.weight * tf.reduce_mean(term.value) for term in found.values()])
         expected |= {f"loss/{key}": np.mean(term.value) for key, term in found.items()}
         group = "critic_adam" if name == "critic" else "adam"
         gradients[group].append(tape.gradient(loss, agent.optimizers[group].weights))
@@ -31,14 +30,6 @@ def test_the_compiled_update_has_the_losses_and_gradients_of_separate_plain_pass
             np.testing.assert_allclose(10 * moment, summed, atol=1e-4 * np.abs(summed).max())
 
 
-def test_the_benchmarks_count_of_work_by_hand():
-    agent = build("c51_atari", "C51.atoms = 5")
-    graph = agent._update.get_concrete_function(random_window(agent), np.int32([0, 0]), 0.0).graph
-    convolution, head = 4 * 4 * 4 * (4 * 4 * 4), 64 * 8 + 8 * 6 * 5
-    # Two forward passes and a backward one, in which the pixels need no gradient.
-    assert flops.count(graph) == 2 * 4 * (3 * convolution + 4 * head)
-
-
 @pytest.mark.usefixtures("untraced")
 def test_bfloat16_gives_nearly_the_losses_and_gradients_of_float32():
     agents = [build("deepmdp_atari", f"Encoder.bfloat16 = {half}") for half in (False, True)]
@@ -51,10 +42,3 @@ def test_bfloat16_gives_nearly_the_losses_and_gradients_of_float32():
     ):
         assert moment.dtype == tf.float32
         assert np.linalg.norm(moment - expected) < 0.1 * np.linalg.norm(expected)
-
-
-def test_the_comparisons_undo_every_addition():
-    def names(files, bindings):
-        return {(x.name, x.parameter) for x in gin_files.read(files, bindings)}
-
-    assert names([], WITHOUT_ADDITIONS) == names(["gin_configs/include/additions.gin"], [])

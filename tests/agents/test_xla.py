@@ -11,7 +11,7 @@ FOLDER = ROOT / "gin_configs"
 CONFIGS = sorted(
     str(path.relative_to(FOLDER).with_suffix(""))
     for path in FOLDER.rglob("*.gin")
-    if path.parent.name != "include" and "Study." not in path.read_text()
+    if path.parent.name != "include" and path.stem not in ("smoke", "world_model")
 )
 
 

@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from latentmdp import config
+from latentmdp.config import gin_files
 from latentmdp.errors import UserError
 from latentmdp.runs.experiment import Experiment
 from tests.helpers import ROOT, STORED
@@ -96,15 +97,15 @@ def test_a_binding_is_moot_only_if_a_later_line_made_it_so(lines, mistakes):
         assert [binding.key for binding in experiment.maker.mistakes()] == mistakes
 
 
-@pytest.mark.parametrize(("name", "digest"), [("c51", "9d0548df"), ("donut", "d853e8b2")])
-def test_stored_settings_keep_their_text_and_their_digest(name, digest):
-    """The digests are those that version 0.2.0 gave."""
-    stored = (STORED / name / "config.gin").read_text().splitlines()[2:]
+@pytest.mark.parametrize("name", ["c51", "donut"])
+def test_stored_settings_keep_their_values(name):
+    stored = (STORED / name / "config.gin").read_text()
     with Experiment.read([STORED / name / "config.gin"]) as experiment:
         text = experiment.maker.operative()
-    settings = [line for line in stored if line and "====" not in line]
-    assert [line for line in text.splitlines() if line in settings] == settings
-    assert config.digest(text, experiment.config, ["train.num_frames"]) == digest
+    then, now = gin_files.values(stored), gin_files.values(text)
+    now_none = {"C51.encoder", "DeepMDP.next_latent"}  # None stands for what these were.
+    assert {key for key in then if then[key] != now[key]} <= now_none
+    assert config.differences(stored, text, experiment.config) == []
 
 
 @pytest.mark.parametrize(
@@ -114,7 +115,7 @@ def test_stored_settings_keep_their_text_and_their_digest(name, digest):
 def test_too_many_weights_are_refused_before_they_exist(monkeypatch, free, width, cause):
     monkeypatch.setattr("latentmdp.runs.machine.free_memory", lambda: free)
     with Experiment.read([CATCH], [f"C51.hidden = ({width},)"]) as experiment:
-        message = rf"^The networks .*{cause}.*hidden0 .* shape \(64, {int(width)}\)"
+        message = rf"^The networks .*{cause}.*layer head .* shape \(64, {int(width)}\)"
         with pytest.raises(UserError, match=message):
             experiment.build()
 

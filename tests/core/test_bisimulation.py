@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose
@@ -67,3 +68,24 @@ def test_a_row_paired_with_itself_has_zero_loss_and_gradient(metric):
 def test_annealing_holds_its_last_value():
     weights = bisimulation.annealed_weight(tf.constant([0, 0.5, 1, 3]))
     assert_allclose(weights, [1, 1.8 - 0.8 * 2**0.5, 0.2, 0.2], rtol=1e-5)
+
+
+def test_the_normalized_target_is_the_true_metric_over_its_mean():
+    # Three states move round a cycle, so the pairs (0, 1), (1, 2) and (2, 0) do too.
+    reward, discount, following = np.float32([0, 3, 5]), 0.8, np.array([1, 2, 0])
+    gaps = np.abs(reward - reward[following])
+    true = np.linalg.solve(np.eye(3) - discount * np.eye(3)[following], gaps)
+    a, b, c = true  # The sides of a triangle, in which the states are laid out.
+    x = (a**2 + c**2 - b**2) / (2 * a)
+    latent = np.float32([[0, 0], [a, 0], [x, (c**2 - x**2) ** 0.5]])
+    for reward_unit, latent_unit in ((1, 1), (100, 0.01)):
+        given = map(
+            tf.constant, (reward_unit * reward, latent_unit * latent[following], 0 * latent)
+        )
+        target = bisimulation.target_distance(*given, following, discount, "normalized")
+        assert_allclose(target[:, 0], true / true.mean(), rtol=1e-5)
+
+
+def test_without_any_reward_the_normalized_target_still_keeps_states_apart():
+    target = bisimulation.target_distance(0 * REWARD, MEAN, STD, SWAP, 0.9, "normalized")
+    assert_allclose(target, [[0.9], [0.9]], rtol=1e-6)

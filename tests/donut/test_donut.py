@@ -42,9 +42,9 @@ def test_the_value_bound_is_tight_for_a_model_that_only_overpays():
     env, agent = DonutWorld(), build("donut_deepmdp")
     # The world stands still and pays nothing. The model knows the first, and pays 0.1 a step.
     env.move = lambda position, action, rng: (position, np.zeros(len(position)))
-    (model,) = agent.objectives
+    model = agent.model
     model.transition.call = lambda latent, action: Prediction(latent[None], 0 * latent[None])
-    model.reward.call = lambda latent, action: 0.1 + 0 * latent[:, 0]
+    model.reward_model.call = lambda latent, action: 0.1 + 0 * latent[:, 0]
     scalars = Probes(env, agent).measure(np.random.default_rng(0))
     figures = [scalars[f"value/{name}"] for name in ("error", "bound", "lemma1_bound", "gamma_kp")]
     assert figures == pytest.approx([1, 1, 1, 0.9], rel=0.005)
@@ -58,9 +58,7 @@ def test_the_spread_ratio_is_one_for_the_true_spread():
         "DeepMDP.distance = @Energy()",
         "train.draws = 2",
     )
-    agent.objectives[0].transition.call = lambda latent, action: Prediction(
-        latent, 0 * latent + 0.01
-    )
+    agent.model.transition.call = lambda latent, action: Prediction(latent, 0 * latent + 0.01)
     probes = Probes(env, agent)
     probes.encode = lambda states: np.float32(states.position + 0 * states.track[..., None])
     ratio = probes.measure(np.random.default_rng(0))["probe/spread_ratio"]

@@ -11,6 +11,7 @@ from latentmdp.models import WorldModel
 from latentmdp.networks import Embedding
 from latentmdp.networks.dynamics import Prediction, Transition
 from latentmdp.objectives import Batch, Spec
+from latentmdp.objectives.augmentation import Augmentation
 from latentmdp.objectives.bisimulation import DBC
 from latentmdp.objectives.deepmdp import DeepMDP
 from latentmdp.objectives.transition_distances import Wasserstein
@@ -33,6 +34,9 @@ class Adding(Transition):
 
 class Reading(keras.layers.Layer):
     per_action = False
+
+    def unit(self, rewards):
+        return 1.0
 
     def call(self, latent, action):
         return latent[:, 0]
@@ -57,7 +61,7 @@ def losses(objective, model, pixels, action, reward, length, terminal):
         np.int32([1, 0]),
     )
     window = Window(*map(tf.constant, window))
-    batch = Batch(window, model, {}, tf.constant([0, 0]), tf.zeros([]), 0.5, 0)
+    batch = Batch(window, model, {}, tf.constant([0, 0]), tf.zeros([]), 0.5, Augmentation())
     return {name: np.ravel(term.value) for name, term in objective.losses(batch).items()}
 
 
@@ -96,7 +100,7 @@ def test_unrolled_losses_by_hand():
     ("terminal", "next_distance"), [([False, False], 6), ([True, False], 8), ([True, True], 0)]
 )
 def test_the_bisimulation_target_stops_at_terminal_states(terminal, next_distance):
-    objective = DBC(DeepMDP(distance=Wasserstein()))
+    objective = DBC(DeepMDP(distance=Wasserstein("l2")), metric="l1")
     # The latents are equal. The model predicts 2 and 8, and a terminal state is the latent 0.
     found = losses(objective, model_of(), [[1, 0]] * 2, [[1], [7]], [[0], [1]], [1, 1], terminal)
     assert_allclose(found["bisimulation"], (1 + 0.5 * next_distance) ** 2)
@@ -112,7 +116,7 @@ def test_the_agent_and_every_objective_share_the_bound_model():
         "DeepMDP.distance = @Likelihood()",
         "LatentPrediction.hidden = None",
     )
-    assert all(x.transition is agent.model.transition for x in agent.objectives)
+    assert all(x.predictor is agent.model.transition for x in agent.objectives[1:])
     assert [name for name in agent.parts if "transition" in name] == ["model/transition"]
     reaches = reached(agent, agent.objective_losses)
     for name in ("transition", "simsr_transition", "latent_prediction"):

@@ -25,7 +25,6 @@ REACHES = {
     "dbc_walker": MODEL | {"bisimulation": {E}},
     "reconstruction_walker": {"reward": {E, R}, "reconstruction": {E, D}},
     "sac_walker": {},
-    "rcb_plus_walker": RCB | {"view_contrast": {E, "projection"}},
     "rcb_plus_walker_small": RCB | {"view_contrast": {E, "projection"}},
     "deepmdp_walker_small": MODEL,
     "reconstruction_walker_small": {"reward": {E, R}, "reconstruction": {E, D}},
@@ -80,8 +79,8 @@ def test_the_next_latent_is_trained_only_if_asked(choice, flows):
 
 
 @pytest.mark.parametrize("name", ["deepmdp_walker", "reconstruction_walker"])
-def test_baselines_learn_from_the_second_view_and_sac_does_not(name):
-    agent = build(name)
+def test_baselines_learn_from_the_second_view_and_sac_need_not(name):
+    agent = build(name, "SAC.views = 1")
     window = random_window(agent)
     other = window._replace(pixels=window.pixels.copy())
     other.pixels[:, :, 1] //= 2
@@ -112,7 +111,9 @@ def test_rcb_weights_are_table_1_times_the_schedule():
         ("deepmdp_atari", ["DeepMDP.distance = @Energy()"], "is deterministic"),
         ("atari/energy", ["DeepMDP.next_latent = 'trained'"], "lacks the term"),
         ("deepmdp_atari", ["Encoder.latent_size = 8"], "needs a feature map"),
-        ("deepmdp_atari", ["C51.objectives = [@DeepMDP(), @DeepMDP()]"], "Two objectives"),
+        ("deepmdp_atari", ["C51.objectives = [@DeepMDP(), @DeepMDP()]"], "a run has one model"),
+        ("mico_walker_small", ["SAC.objectives = [@MICo(), @MICo()]"], "Two objectives"),
+        ("deepmdp_atari", ["DeepMDP.next_latent = 'stopped'"], "only if its gradient reaches"),
         ("donut_deepmdp", ["DonutWorld.subtract_background = False"], "black but for a pixel"),
     ],
 )
@@ -132,3 +133,27 @@ def test_a_relative_transition_loss_gains_nothing_from_a_smaller_latent(relative
     slope = float(tf.reduce_sum(tape.gradient(loss, kernel) * kernel) / loss)
     # Unchanged predictions give |z - z'|², whose slope through z alone is about half of 2.
     assert slope == (pytest.approx(1, abs=0.6) if shrinks else pytest.approx(0, abs=1e-4))
+
+
+@pytest.mark.parametrize("name", ["rcb_walker", "dbc_walker"])
+def test_no_loss_of_the_objective_depends_on_the_rewards_scale(name):
+    def losses(scale):
+        agent = build(name, "DenseTransition.hidden = (8,)", "SAC.separate_critic_adam = False")
+        window = random_window(agent, rows=16)
+        logged = agent.update(window._replace(reward=scale * window.reward), 0, 0)
+        theirs = {"loss/critic", "loss/actor"}
+        return {k: float(x) for k, x in logged.items() if "loss/" in k and k not in theirs}
+
+    plain = losses(1)
+    assert {"loss/reward", "loss/transition"} < plain.keys()
+    for scale in (100, 0.01):
+        assert losses(scale) == pytest.approx(plain, rel=1e-3)
+
+
+def test_a_normalized_reward_model_predicts_the_rewards_themselves():
+    agent = build("deepmdp_walker", "DenseTransition.hidden = (8,)", "RewardModel.hidden = ()")
+    window = random_window(agent)
+    agent.update(window._replace(reward=0 * window.reward + 300), 0, 0)
+    last = agent.model.reward_model.net.mlp.stack[-1]
+    last.set_weights([np.zeros(last.kernel.shape), np.full(1, 0.5)])
+    np.testing.assert_allclose(agent.model.reward(tf.zeros([1, 6]), tf.zeros([1, 6])), [150])

@@ -62,5 +62,5 @@ def test_a_mean_over_the_latents_coordinates_is_caught(window):
     plain += ("ConvTransition.start_as_identity = True",)
     assert too_weak(window, "deepmdp_atari", *mean, *plain) == {
         "transition",
-        "objective0/transition",
+        "model/transition",
     }

@@ -7,6 +7,7 @@ import tensorflow as tf
 from latentmdp.data.sampling import Draw, Sampler
 from latentmdp.networks import images
 from latentmdp.objectives import Batch
+from latentmdp.objectives.augmentation import Augmentation
 from latentmdp.spec import Needs
 from latentmdp.storage.ring import Ring
 from tests import helpers
@@ -55,11 +56,13 @@ def test_each_row_is_the_window_that_starts_there(agent, read):
         np.testing.assert_array_equal(getattr(cut.window, name), getattr(own, name), name)
     assert cut.partner.numpy().tolist() == [*range(4, 12), *range(4)]
     own = tf.nest.map_structure(tf.constant, own)
-    apart = Batch(own, agent.model, {}, tf.constant([1, 2]), tf.zeros([]), agent.discount, 0)
+    apart = Batch(
+        own, agent.model, {}, tf.constant([1, 2]), tf.zeros([]), agent.discount, Augmentation()
+    )
     for step, view, target in [(0, 0, False), (1, 1, True), (3, 1, False)]:
         np.testing.assert_array_equal(cut.pixels(step, view), apart.pixels(step, view))
-        latents = (batch.latent(step, view, target) for batch in (cut, apart))
-        np.testing.assert_allclose(*latents, atol=1e-5)
+        alone = agent.model.encode(apart.pixels(step, view), own.context[:, step, view], target)
+        np.testing.assert_allclose(cut.latent(step, view, target), alone.latent, atol=1e-5)
         code = agent.model.encoder.codes(apart.pixels(step, view))[:, -1]
         np.testing.assert_allclose(cut.code(step, view), code, atol=1e-5)
     np.testing.assert_allclose(cut.imagined(2), apart.imagined(2), atol=1e-5)
@@ -81,9 +84,9 @@ def test_only_the_latents_of_training_are_made_from_noisy_codes(read):
         np.testing.assert_array_equal(clean.noisy, clean.codes)
     codes, noisy, latents = learning.encoded()
     assert np.std(noisy - codes) == pytest.approx(0.3, rel=0.1)
-    stack = tf.reshape(noisy[0, :, : agent.spec.frame_stack], [2, -1])
+    stack = tf.reshape(noisy[:2, : agent.spec.frame_stack], [2, -1])
     joined = agent.model.encoder.join(stack, window.context[:, 0, 0])
-    np.testing.assert_allclose(latents[0, :, 0], joined, atol=1e-5)
+    np.testing.assert_allclose(latents[:2, 0], joined, atol=1e-5)
 
 
 @pytest.mark.parametrize(("size", "channels"), [(1, 1), (2, 2)])

@@ -1,6 +1,10 @@
-"""Runs that earlier versions stored must open and resume. Never regenerate these folders."""
+"""Runs that earlier versions stored must open and resume. Never regenerate these folders.
+
+extended.json has the last losses that 8e71f56 logged when it extended each of them.
+"""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -37,15 +41,20 @@ def test_a_stored_run_opens_whole_and_extends(original, tmp_path):
     before = Checkpoints(folder / "checkpoints").load()
     variables = opening.load(folder).experiment.compiled.variables()
     for name, stored in before.group("agent").items():
-        opened = variables.pop(name).numpy()
+        now = re.sub(r"objective0/(model/)?(?=transition/|reward/)", "model/", name)
+        opened = variables.pop(now).numpy()
         if "projection/kernel" in name:  # It now reads all features, and adds nothing for the new.
             assert not opened[len(stored) :].any()
             opened = opened[: len(stored)]
         np.testing.assert_array_equal(opened, stored)
     assert all("objective2" in name for name in variables)  # The release did not save these.
 
-    frames = lines(original)[-1]["frames"] + 16
-    summary = launch.train([folder / "config.gin"], [f"train.num_frames = {frames}"], folder)
+    frames = lines(original)[-1]["frames"] + 32
+    longer = [f"train.num_frames = {frames}", "train.prefetch = 0"]
+    summary = launch.train([folder / "config.gin"], longer, folder)
+    then = json.loads((HERE / "extended.json").read_text())[str(original.relative_to(HERE))]
+    now = [line for line in lines(folder) if line.keys() >= then.keys()][-1]
+    assert {name: now[name] for name in then} == pytest.approx(then, rel=2e-3, abs=1e-5)
     assert summary["frames"] >= frames
     assert summary["updates"] > before.group("loop")["updates"] > 0
     kept = int(before.group("loop")["lines"])
@@ -54,4 +63,5 @@ def test_a_stored_run_opens_whole_and_extends(original, tmp_path):
 
 
 def test_each_agent_has_one_and_so_has_a_users_objective():
-    assert {folder.name for folder in FOLDERS} == {"sac", "c51", "donut", "extended", "dropped"}
+    first = {"sac", "c51", "donut", "extended", "dropped"}
+    assert {folder.name for folder in FOLDERS} == first | {"rcb", "deepmdp", "world_model"}

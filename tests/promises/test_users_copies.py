@@ -1,6 +1,7 @@
-"""The examples and configs of version 0.2, as a user's copies, must go on training.
+"""The examples and configs of earlier versions, as a user's copies, must go on training.
 
-The archive is `git archive 0c7568e examples gin_configs`. Never regenerate it.
+The archives are `git archive COMMIT examples gin_configs`, of 0c7568e and 8e71f56. Never regenerate
+them.
 """
 
 import math
@@ -14,13 +15,13 @@ from latentmdp.runs import launch
 from latentmdp.runs.experiment import Experiment
 from tests.helpers import lines, tiny
 
-ARCHIVE = Path(__file__).parent / "release-0.2.tar.gz"
+ARCHIVES = sorted(Path(__file__).parent.glob("release-*.tar.gz"))
 
 
-@pytest.fixture(scope="module")
-def copies(tmp_path_factory):
+@pytest.fixture(scope="module", params=ARCHIVES, ids=lambda path: path.name)
+def copies(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("copies")
-    with tarfile.open(ARCHIVE) as archive:
+    with tarfile.open(request.param) as archive:
         archive.extractall(folder, filter="data")
     return folder
 
@@ -54,16 +55,3 @@ def test_it_trains(copies, name, tmp_path):
     assert launch.train([copies / f"{name}.gin"], bindings, tmp_path)["updates"] > 10
     losses = [value for key, value in lines(tmp_path)[-1].items() if key.startswith("loss/")]
     assert losses and all(map(math.isfinite, losses))
-
-
-def test_a_class_that_has_moved_keeps_its_full_name():
-    given = config.read(
-        ["gin_configs/donut_deepmdp.gin"],
-        [
-            "latentmdp.runs.settings.train.seed = 3",
-            "models.RewardModel.hidden = (5,)",
-            "networks.one_pixel.OnePixelEncoder.latent_size = 4",
-        ],
-    )
-    assert (given["train.seed"], given["OnePixelEncoder.latent_size"]) == (3, 4)
-    assert given["RewardModel.hidden"] == (5,)

@@ -1,4 +1,5 @@
 import codecs
+import collections
 import re
 import shutil
 import subprocess
@@ -15,7 +16,7 @@ WALKER = "--gin_file=gin_configs/rcb_walker.gin"
 CONFIGS = sorted(
     str(path.relative_to(gin_files.SHIPPED.parent))
     for path in gin_files.SHIPPED.rglob("*.gin")
-    if path.parent.name != "include" and path.name != "smoke.gin"
+    if path.parent.name != "include" and path.name not in ("smoke.gin", "world_model.gin")
 )
 
 
@@ -58,7 +59,7 @@ def refusal(capsys, tmp_path, *arguments):
         ("SAC.hidden = (64, 0)", "a list, each item an integer >= 1"),
         ("ControlEnv.angle_range = 45", r"must be \(a number"),
         ("ControlEnv.angle_range = (10, -10)", r"must be \(low, high\)"),
-        ("RCB.metric = 'L1'", "one of 'l1', 'matched', 'huber'"),
+        ("RCB.metric = 'L1'", "one of 'normalized', 'matched', 'l1', 'huber'"),
         ("SAC.objectives = [@RCB]", "with brackets"),
         ("SAC.objectives = [@RewardModel()]", "a kind of Objective"),
         ("train.env = @ControlEnv()", "without brackets"),
@@ -66,7 +67,7 @@ def refusal(capsys, tmp_path, *arguments):
         ("train.env = @AtariEnv", "SAC needs continuous actions"),
         ("AtariEnv.game = 'pong'", "never builds AtariEnv"),
         ("other/RCB.weight = 2", "never builds other/RCB"),
-        ("train.replay_capacity = 3", "must be at least 7"),
+        ("train.replay_capacity = 3", "must be at least 28"),
         (
             "train.batch_size = 1e8",
             r"GB for a batch, but [\d.]+ GB is free. Lower train.batch_size",
@@ -94,9 +95,10 @@ def test_a_replay_that_cannot_fit_gives_the_need_and_what_is_free(capsys, tmp_pa
 def test_the_papers_replay_sizes(name, limit):
     experiment = Experiment.read([f"gin_configs/{name}.gin"])
     ring, frames = experiment.source.ring, 2 * 3 if "walker" in name else 1
-    assert frames * 84 * 84 * ring.size < ring.tick_bytes * ring.size < limit
+    rows = ring.size * experiment.settings.num_envs
+    assert frames * 84 * 84 * rows < ring.tick_bytes * ring.size < limit
     # The walker's whole run stays in replay, with each episode's final observation.
-    assert ring.size >= (700 * 501 if "walker" in name else 10**6)
+    assert rows >= (700 * 501 if "walker" in name else 10**6)
 
 
 @pytest.mark.parametrize(
@@ -161,15 +163,19 @@ def test_the_digest_follows_values_and_not_their_spelling():
     assert digest("SAC.discount = 0.9") != plain
 
 
-def test_a_parameter_added_since_a_run_was_stored_counts_as_its_default():
+def test_a_parameter_added_since_a_run_was_stored_counts_as_what_it_was_then():
     maker = made(["gin_configs/rcb_walker_printed.gin"])
     now = maker.operative()
-    stored = now.replace("SAC.max_shift = 0\n", "")
-    assert stored != now
-    assert config.differences(stored, now, maker.config) == []
-    assert config.differences(stored, now.replace("shift = 0", "shift = 4"), maker.config) == [
-        "SAC.max_shift: 0 -> 4"
-    ]
+    for line, other, difference in [
+        ("SAC.cloning = 0.4", "SAC.cloning = 1", "SAC.cloning: 0.4 -> 1"),
+        # Its default is True, which is not what the code did before there was such a setting.
+        ("RewardModel.normalized = False", "RewardModel.normalized = True", "False -> True"),
+    ]:
+        stored = now.replace(f"{line}\n", "")
+        assert stored != now
+        assert config.differences(stored, now, maker.config) == []
+        (found,) = config.differences(stored, now.replace(line, other), maker.config)
+        assert found.endswith(difference)
 
 
 @pytest.mark.parametrize("file", CONFIGS)
@@ -180,6 +186,17 @@ def test_a_shipped_config_uses_its_own_bindings_and_survives_being_stored(file, 
     assert [binding.key for binding in maker.unused() if binding.file == tmp_path / file] == []
     (tmp_path / "config.gin").write_text(maker.operative())
     assert operative([tmp_path / "config.gin"]) == maker.operative()
+
+
+@pytest.mark.parametrize("file", CONFIGS)
+def test_a_shipped_config_is_two_includes_deep_at_most_and_sets_nothing_twice(file):
+    def depth(path):
+        included = re.findall(r"^include '(.*)'", path.read_text(), re.MULTILINE)
+        return max((1 + depth(gin_files.find(name, path)) for name in included), default=0)
+
+    assert depth(gin_files.find(file)) <= 2
+    keys = collections.Counter(binding.key for binding in gin_files.read([file]))
+    assert [key for key, count in keys.items() if count > 1] == []
 
 
 def test_help_does_not_load_tensorflow():
@@ -197,14 +214,19 @@ def test_the_narrow_twin_differs_from_rcb_walker_only_in_sizes():
     real, twin = settings("rcb_walker"), settings("rcb_walker_narrow")
     assert real.keys() == twin.keys()
     widths = {"SAC.hidden", "DenseTransition.hidden", "RewardModel.hidden", "Encoder.convolutions"}
-    others = {"train.batch_size", "ControlEnv.image_size", "DenseTransition.members"}
+    others = {
+        "Encoder.patch",
+        "ControlEnv.image_size",
+        "DenseTransition.members",
+        "train.cpu_config",
+    }
     assert {key for key in real if real[key] != twin[key]} == widths | others
     assert all(len(real[key]) == len(twin[key]) for key in widths)
     # Each convolution keeps its kernel and its stride.
     assert len({tuple(tuple(x[1:]) for x in s["Encoder.convolutions"]) for s in (real, twin)}) == 1
 
 
-def test_the_world_model_agents_two_configs_differ_only_in_sizes():
+def test_the_world_model_agents_two_configs_differ_in_sizes_and_the_discount():
     large, small = (
         gin_files.values(operative([f"gin_configs/world_model_walker{name}.gin"]))
         for name in ("", "_small")
@@ -212,4 +234,4 @@ def test_the_world_model_agents_two_configs_differ_only_in_sizes():
     assert large.keys() == small.keys()
     sizes = "size", "hidden", "filters", "samples", "elites", "max_shift"  # A shift is in pixels.
     differing = {key for key in large if large[key] != small[key] and not key.endswith(sizes)}
-    assert differing == {"train.threads", "train.replay_on_device"}
+    assert differing == {"train.threads", "train.cpu_config", "WorldModelAgent.discount"}

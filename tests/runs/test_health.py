@@ -21,6 +21,7 @@ def warnings(caplog, *changes, apart=()):
     ("sign", "binding"),
     [
         ({"latent/spread": 0.01}, "RCB.metric"),
+        ({"latent/spread": 50}, "running away"),
         ({"gradient/transition": 1 / 2400}, "DeepMDP.transition_weight"),
         ({"gradient/mine": 1e-5}, "the weight of loss/mine"),
         ({"c51/clipped_mass": 0.3}, "C51.max_value"),
@@ -30,6 +31,21 @@ def test_a_lasting_sign_gives_one_warning_that_names_a_binding(caplog, sign, bin
     assert warnings(caplog, sign, sign, {}, sign, sign) == []
     (message,) = warnings(caplog, *[sign] * 6)
     assert binding in message
+
+
+@pytest.mark.parametrize(
+    ("returns", "count"),
+    [
+        ([40, 45, 50, 42, 40, 50, 45, 48, 43, 44, 48, 41, 47, 39], 1),
+        ([40, 45, 50, 42, 40, 50, 68, 80, 106, 70, 123, 110, 90, 140], 0),
+        ([-1200, -600, -200, *[-150, -170] * 6], 0),
+    ],
+)
+def test_a_return_that_stays_where_it_began_gives_one_warning(caplog, returns, count):
+    lines = [
+        {"train/return": x, "frames": 5000 * i, "updates": 2500 * i} for i, x in enumerate(returns)
+    ]
+    assert ["has not risen" in x for x in warnings(caplog, *lines)] == [True] * count
 
 
 def test_a_weight_of_zero_and_a_loss_with_its_own_adam_give_none(caplog):

@@ -1,13 +1,17 @@
 import errno
+import itertools
 import json
 import math
+import random
 import re
 import shutil
 from pathlib import Path
 
 import imageio.v3 as imageio
+import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 from tensorboard.util.tensor_util import make_ndarray
 
@@ -16,8 +20,10 @@ from latentmdp.errors import RunError, UserError
 from latentmdp.runs import launch
 from latentmdp.runs.experiment import Experiment
 from latentmdp.spec import Needs
+from latentmdp.storage.checkpoints import Checkpoints
 from latentmdp.storage.folder import RunFolder
-from tests.helpers import lines, opened, tiny
+from tests import toys
+from tests.helpers import build, lines, opened, tiny
 
 EVALUATION = ["train.eval_episodes = 1", "train.eval_every = 32"]
 OBJECTIVES = [
@@ -116,7 +122,7 @@ def test_an_extended_run_equals_one_that_was_longer_from_the_start(moved, tmp_pa
 
 def test_other_settings_are_refused_with_the_difference(moved, capsys):
     assert extend(moved, "SAC.discount = 0.9") == 2
-    assert "SAC.discount: 0.99 -> 0.9\n" in capsys.readouterr().err
+    assert "SAC.discount: 0.98 -> 0.9\n" in capsys.readouterr().err
 
 
 def test_results_are_kept_when_there_is_no_checkpoint_to_extend(moved, finished):
@@ -216,3 +222,40 @@ def test_a_pair_shares_its_two_angles(fresh):
     np.testing.assert_array_equal(window.context, window.context[window.partner])
     first, second = (len(np.unique(window.context[:, 0, view, 0])) for view in (0, 1))
     assert (first, second) == (4, 20 if fresh else 4)
+
+
+def test_a_gpus_config_says_how_long_a_cpu_would_take_before_it_plays(caplog):
+    longer = "train.num_frames = 1e9"
+    with Experiment.read(
+        ["gin_configs/rcb_walker.gin"], [*tiny("rcb_walker"), longer]
+    ) as experiment:
+        opened(experiment)
+    assert re.search(r"some [\d,]+ hours. gin_configs/rcb_walker_narrow.gin is made", caplog.text)
+
+
+def test_making_an_agent_leaves_the_callers_generators_alone():
+    def draws(between):
+        keras.utils.set_random_seed(5)
+        first = tf.random.uniform([]).numpy()
+        between()
+        return first, random.random(), np.random.rand(), tf.random.uniform([]).numpy()  # noqa: NPY002
+
+    assert draws(lambda: build("c51_atari")) == draws(lambda: None)
+
+
+def test_what_was_learned_before_an_environment_failed_is_saved_and_resumes_exactly(
+    tmp_path, monkeypatch
+):
+    def failing(env, action, step=toys.Countdown.step, steps=itertools.count()):  # noqa: B008
+        if next(steps) == 53:
+            raise ZeroDivisionError
+        return step(env, action)
+
+    bindings = [*toys.TINY, "train.env = @Countdown", "train.eval_episodes = 0"]
+    launch.train([], bindings, tmp_path / "whole")
+    monkeypatch.setattr(toys.Countdown, "step", failing)
+    with pytest.raises(ZeroDivisionError):
+        launch.train([], bindings, tmp_path / "broken")
+    assert Checkpoints(tmp_path / "broken/checkpoints").newest_frames() > 50
+    launch.train([], bindings, tmp_path / "broken")
+    assert lines(tmp_path / "broken") == lines(tmp_path / "whole")

@@ -12,7 +12,7 @@ INCIDENTAL = frozenset({
     "train.seed", "train.log_every", "train.checkpoint_every", "train.keep_weights",
     "train.eval_every", "train.eval_episodes", "train.eval_envs", "train.conditions",
     "train.num_workers", "train.worker_timeout", "train.threads", "train.xla", "train.prefetch",
-    "train.replay_on_device", "train.updates_per_call", "Encoder.bfloat16",
+    "train.replay_on_device", "train.updates_per_call", "train.cpu_config", "Encoder.bfloat16",
 })  # fmt: skip
 # These set how hard the test is. The other bindings of an environment are the method's to choose.
 _TEST = frozenset({

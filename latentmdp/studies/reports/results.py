@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from latentmdp import cli
-from latentmdp.config import gin_files
+from latentmdp.config import gin_files, migrations
 from latentmdp.errors import DamagedError, UserError, suggest
 from latentmdp.evaluation.pictures.curves import series
 from latentmdp.storage import files
@@ -179,7 +179,8 @@ def _read(
 def _describe(
     name: str, text: str, summary: dict[str, Any] | None, lines: list[Line], metric: str | None
 ) -> Result:
-    values = {key: gin_files.plain(value) for key, value in gin_files.values(text).items()}
+    stored = migrations.current(gin_files.values(text))
+    values = {key: gin_files.plain(value) for key, value in stored.items()}
     env, agent = getattr(values["train.env"], "name", "Dataset"), values["train.agent"].name
     task_key = TASK_BINDINGS.get(env, "")
     objectives = [objective.name for objective in values.get(f"{agent}.objectives", ())]

@@ -1,31 +1,9 @@
-"""Averages what happens between two logged lines."""
+"""Times the parts of the loop."""
 
 import collections
 import contextlib
 import time
-from collections.abc import Iterator, Mapping
-from typing import Any
-
-import numpy as np
-
-
-class Tally:
-    """Running means by name. They are saved in checkpoints, so a kill does not change a line."""
-
-    def __init__(self, state: Mapping[str, np.ndarray]) -> None:
-        self._sums = {name: np.array(value) for name, value in state.items()}
-
-    def add(self, scalars: Mapping[str, float]) -> None:
-        for name, value in scalars.items():
-            self._sums[name] = self._sums.get(name, 0.0) + np.array([value, 1.0])
-
-    def state(self) -> dict[str, Any]:
-        return dict(self._sums)
-
-    def take(self) -> dict[str, float]:
-        """The means since the last call."""
-        sums, self._sums = self._sums, {}
-        return {name: float(total / count) for name, (total, count) in sums.items()}
+from collections.abc import Iterator
 
 
 class Stopwatch:
