@@ -1,4 +1,4 @@
-"""Two environments: a plain one, and the same game seen in two contexts."""
+"""One game: plain, seen in two contexts, and with continuous actions."""
 
 from typing import Any
 
@@ -55,3 +55,15 @@ class FoggyCatch(Catch):
     def observe(self) -> Any:
         fog = (255 * self.fog).astype(np.uint8)[:, :, None, None]
         return {"pixels": np.maximum(super().observe(), fog), "context": self.fog}
+
+
+@gin.configurable
+class SteeredCatch(FoggyCatch):
+    """The action is a number from -1 to 1. Beyond a third either way, it moves the paddle."""
+
+    def __init__(self, size: int = 8) -> None:
+        super().__init__(size)
+        self.action_space = spaces.Box(-1, 1, (1,))
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
+        return super().step(int(action[0] > 1 / 3) - int(action[0] < -1 / 3))

@@ -24,6 +24,7 @@ FORMER: dict[str, Any] = {
 }
 # These values are what None stands for today.
 _NOW_NONE = {
+    "Encoder.convolutions": ((32, 3, 2), (32, 3, 1), (32, 3, 1), (32, 3, 1)),
     "DeepMDP.next_latent": "stopped",  # Under a relative distance it meant 'trained'.
     **{f"{agent}.encoder": Reference("Encoder", False) for agent in ("SAC", "C51", "DrQV2")},
     **{f"{objective}.model": Reference("DeepMDP", True) for objective in ("RCB", "DBC")},

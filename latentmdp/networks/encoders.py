@@ -19,6 +19,7 @@ from latentmdp.networks.standardizing import Standardize
 from latentmdp.ranges import Size, Weight
 
 Convolution = tuple[Size, Size, Size]  # filters, kernel, stride
+_DBC = (32, 3, 2), (32, 3, 1), (32, 3, 1), (32, 3, 1)
 
 
 class Embedding(NamedTuple):
@@ -47,7 +48,8 @@ class Encoder(keras.layers.Layer):
     Where the observations have no image, the dense layers read the context alone.
 
     Args:
-        convolutions: (filters, kernel, stride) of each.
+        convolutions: (filters, kernel, stride) of each. None gives DBC's four of 32 filters, the
+            first with a stride of 2, or as many of those as a small image has room for.
         padding: Of the convolutions.
         patch: (filters, size) of a first layer on patches that do not overlap. It equals a
             convolution whose stride is its kernel, and runs as one matrix product.
@@ -74,7 +76,7 @@ class Encoder(keras.layers.Layer):
 
     def __init__(
         self,
-        convolutions: Sequence[Convolution] = ((32, 3, 2), (32, 3, 1), (32, 3, 1), (32, 3, 1)),
+        convolutions: Sequence[Convolution] | None = None,
         padding: Literal["valid", "same"] = "valid",
         patch: tuple[Size, Size] | None = None,
         trunk: Size | None = None,
@@ -108,11 +110,11 @@ class Encoder(keras.layers.Layer):
                 dtype=dtype,
                 name=f"conv{index}",
             )
-            for index, sizes in enumerate(convolutions)
+            for index, sizes in enumerate(_DBC if convolutions is None else convolutions)
         ]
         self.trunk = dense(trunk, "trunk", "elu", layer_norm=True) if trunk else None
         self.head = dense(latent_size, "latent", activation, layer_norm) if latent_size else None
-        self._has_image = True
+        self._has_image, self._trims = True, convolutions is None
 
     def keep_context(self, has_image: bool) -> None:
         """Makes sure that the context reaches the agent, and without an image the latent too."""
@@ -132,9 +134,12 @@ class Encoder(keras.layers.Layer):
                 f"Encoder.patch of size {self.patch_size} does not tile a {height}×{width} image."
             )
         size = min(height, width) // (self.patch_size or 1)
-        for layer in self.convolutions:
+        for index, layer in enumerate(self.convolutions):
             lost = layer.kernel_size[0] - 1 if layer.padding == "valid" else 0
             size = -((lost - size) // layer.strides[0])
+            if size < 1 and self._trims:
+                self.convolutions = self.convolutions[:index]
+                return
             if size < 1:
                 raise UserError(f"A {height}×{width} image is too small for Encoder.convolutions.")
 

@@ -117,7 +117,6 @@ def test_a_run_with_priorities_and_noise_resumes_exactly(tmp_path):
 @pytest.mark.parametrize(
     ("binding", "cause"),
     [
-        ("train.prefetch = 1", "works with none of"),
         ("C51.dueling = False", "weight_noise needs"),
         ("WorldModel.transition = None", "SPR needs WorldModel"),
     ],

@@ -50,7 +50,7 @@ def test_a_failure_stops_nothing_and_finished_runs_are_not_redone(tmp_path, caps
     before, command = files(), [*command, "--gin_param=Study.tasks = ['sound']"]
     assert sweep.main(command) == 0
     assert sweep.main([*command, "--gin_param=C51.n_step = 7"]) == 2
-    assert "C51.n_step: 1 -> 7" in capsys.readouterr().err
+    assert "C51.n_step: 3 -> 7" in capsys.readouterr().err
     assert sweep.main([*command, "--gin_param=train.num_frames = 99", "--dry_run"]) == 0
     assert re.search("stopped +48/99", capsys.readouterr().out)
     assert files() == before

@@ -251,10 +251,10 @@ def test_a_run_starts_from_anothers_weights(random_play, tmp_path, parts, frozen
         kernels = [name for name in ours if name.startswith(prefix) and name.endswith("kernel")]
         return max(np.abs(ours[name] - theirs[name]).max() for name in kernels)
 
-    for prefix in ["encoder/", *["objective0/"] * (parts == "model")]:
+    for prefix in ["encoder/", *["model/"] * (parts == "model")]:
         assert moved(prefix) == 0 if frozen else 0 < moved(prefix) < 1e-3
     assert moved("target_encoder/") == 0
-    assert moved("head/") > 0.1 and (parts == "model" or moved("objective0/") > 0.1)
+    assert moved("head/") > 0.1 and (parts == "model" or moved("model/") > 0.1)
 
 
 def test_weights_that_do_not_fit_are_named_with_both_shapes(random_play, tmp_path):
