@@ -122,7 +122,7 @@ def test_an_extended_run_equals_one_that_was_longer_from_the_start(moved, tmp_pa
 
 def test_other_settings_are_refused_with_the_difference(moved, capsys):
     assert extend(moved, "SAC.discount = 0.9") == 2
-    assert "SAC.discount: 0.98 -> 0.9\n" in capsys.readouterr().err
+    assert "SAC.discount: 0.99 -> 0.9\n" in capsys.readouterr().err
 
 
 def test_results_are_kept_when_there_is_no_checkpoint_to_extend(moved, finished):
