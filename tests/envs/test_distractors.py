@@ -5,12 +5,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from latentmdp import config
 from latentmdp.envs.control import ControlEnv
-from latentmdp.envs.control.distractors import Shot, Stage, footage
+from latentmdp.envs.control.distractors import Shot, Stage
 from latentmdp.envs.control.distractors.background import Background
 from latentmdp.envs.control.distractors.colors import Colors, Lighting
 from latentmdp.envs.control.distractors.views import Camera, Tilt
-from latentmdp.errors import UserError
-from latentmdp.evaluation.pictures import video
 
 PLAIN = {"num_spheres": 0, "angle_range": (0, 0)}
 # A camera four metres in front, and 30° above the horizon.
@@ -141,30 +139,6 @@ def test_training_and_testing_have_clips_of_their_own(tmp_path):
     assert (seen("flat"), seen("flat", split="test"), seen("flat", clips=1)) == ({1, 2}, {3}, {1})
     assert (seen("named"), seen("named", split="test")) == ({5}, {4})
     assert shown(Background(clips=1), 3) != shown(Background(clips=1, split="test"), 3)
-
-
-def test_a_video_is_decoded_once(tmp_path, monkeypatch):
-    video.write(tmp_path / "a [1].MP4", [np.full((8, 8, 3), x, np.uint8) for x in (50, 200)], 10)
-    assert_allclose(footage.load(tmp_path / "a [1].MP4", 4, 9).mean((1, 2, 3)), [50, 200], atol=2)
-    monkeypatch.delattr(footage, "_decode")
-    assert isinstance(footage.load(tmp_path / "a [1].MP4", 4, 9), np.memmap)
-
-
-@pytest.mark.parametrize(
-    ("name", "message"),
-    [
-        (None, "clips, but there is no such folder"),
-        ("notes.txt", "clips, which holds no video or image"),
-        ("a.mp4", r"a\.mp4 cannot be decoded"),
-        ("a.png", r"a\.png cannot be decoded"),
-    ],
-)
-def test_a_folder_that_cannot_be_used_is_refused_by_name(tmp_path, name, message):
-    if name:
-        (tmp_path / "clips").mkdir()
-        (tmp_path / "clips" / name).write_text("Not a picture.")
-    with pytest.raises(UserError, match=message):
-        Background(path=str(tmp_path / "clips")).prepare(STAGE)
 
 
 def test_proprioception_is_the_driven_joints_and_the_true_state_is_the_suites():

@@ -8,10 +8,12 @@ import numpy as np
 from OpenGL import GL
 
 from latentmdp.envs.control.distractors.base import Effect, Shot, Stage, turn
+from latentmdp.envs.control.tasks import MANIPULATION
 
 # Half the width of the spheres' box, over half the height of the view at the focus.
 _BOX = 0.8
 _IDENTITY = np.eye(3).ravel()
+_WORKSPACE = np.array([0, 0, 0.1])
 _SKY = [int(mujoco.mjtRndFlag.mjRND_SKYBOX), int(mujoco.mjtRndFlag.mjRND_HAZE)]
 
 
@@ -19,7 +21,8 @@ class Studio:
     """One of the model's cameras, and the scene that it draws.
 
     The focus is the point on the optical axis nearest the agent in its default pose. It moves
-    with a camera that tracks the agent, and the spheres' box moves with it.
+    with a camera that tracks the agent, and the spheres' box moves with it. A robot's arm stands
+    beside its work, so there the focus is the point nearest the work.
 
     Attributes:
         stage: What distractors are told of it.
@@ -38,12 +41,14 @@ class Studio:
         mujoco.mj_forward(model, data)
         self._agent = model.body_rootid[model.jnt_bodyid[0]]
         forward = -data.cam_xmat[camera].reshape(3, 3)[:, 2]
-        self._depth = float((data.subtree_com[self._agent] - data.cam_xpos[camera]) @ forward)
+        subject = _WORKSPACE if domain == MANIPULATION else data.subtree_com[self._agent]
+        self._depth = float((subject - data.cam_xpos[camera]) @ forward)
         self._half_box = _BOX * self._depth * half_angle
         self._radius = np.full(3, radius * self._depth * half_angle)
         floors = (model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE) & (data.geom_xmat[:, 8] > 0.99)
         self._floor = max(data.geom_xpos[floors, 2], default=-np.inf)
-        self._grid = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_MATERIAL, "grid")
+        floor = "groundplane" if domain == MANIPULATION else "grid"
+        self._grid = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_MATERIAL, floor)
         self._follows = model.cam_bodyid[camera] != 0
         arm = data.cam_xpos[camera] - self._follows * data.subtree_com[self._agent]
         self.stage = Stage(domain, size, arm, model.mat_rgba[:, :3].copy())

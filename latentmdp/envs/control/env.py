@@ -20,6 +20,7 @@ from latentmdp.ranges import Count, Positive, Range, Size, Weight
 
 Degrees = Annotated[float, Range(-180, 180)]
 Observation = dict[str, np.ndarray]
+_FULL_REWARD = 1 - 1e-6
 
 
 @gin.configurable(denylist=["render_mode"])
@@ -29,9 +30,10 @@ class ControlEnv(gymnasium.Env):
     An observation holds `pixels` [views, size, size, 3], `context` [views, 2], which is
     (sin θ, cos θ) by default, and `pose`, the joint positions that `rerender` takes. Actions lie
     in [-1, 1] whatever the task's own bounds. An episode depends on its seed and actions alone.
+    In manipulation, `info['success']` says whether a frame of the step earned the full reward.
 
     Args:
-        task: Domain and task, such as 'walker_walk'.
+        task: One of the suite's, such as 'walker_walk', or of manipulation, such as 'reach_duplo'.
         image_size: Height and width in pixels.
         action_repeat: Simulator frames per step. Their rewards are summed.
         views: How many contexts each state is rendered in.
@@ -43,7 +45,7 @@ class ControlEnv(gymnasium.Env):
         shared_spheres: Whether all views show the same spheres, or each has its own.
         zoom: Magnification over the task's own camera.
         camera: The model's camera to orbit. None picks one that follows the agent.
-        episode_frames: The time limit. The suite's own is 1000 frames.
+        episode_frames: The time limit. The suite's own is 1000 frames, and manipulation's 250.
         angle_error: Degrees added to the angle in `context`, but not to the camera's.
         give_angle: Whether `context` holds the angle. The camera moves either way.
         past_actions: How many of the agent's own last actions end `context`, oldest first.
@@ -98,10 +100,12 @@ class ControlEnv(gymnasium.Env):
         # MuJoCo, like the suite, opens a GL library on import.
         from latentmdp.envs.control.camera import Studio
 
-        self._studio = Studio(self.physics, domain, camera, image_size, zoom, sphere_radius)
+        self._make_studio = lambda x: Studio(x, domain, camera, image_size, zoom, sphere_radius)
+        self._studio = self._make_studio(self.physics)
+        self._task, self._manipulates = (domain, name), domain == tasks.MANIPULATION
         self._distractors, self._static = distractors, static_distractors
         self._unprepared = list(distractors)
-        self.name = f"{domain}_{name}"
+        self.name = name if self._manipulates else f"{domain}_{name}"
         self.action_repeat = action_repeat
         fps = 1 / (self._env.control_timestep() * action_repeat)
         self.metadata, self.render_mode = self.metadata | {"render_fps": fps}, render_mode
@@ -141,6 +145,13 @@ class ControlEnv(gymnasium.Env):
             for angle in self._eval_angles
         }
 
+    def known_context(self, first: bool) -> np.ndarray | None:
+        """What the agent reads beside an episode's `first` or a later frame, if that is certain."""
+        low, high = self._angle_range
+        if self._joints or (self._give_angle and low != high) or (self._past.size and not first):
+            return None
+        return np.append(self._context(low), np.zeros_like(self._past))
+
     def preload(self) -> None:
         """Reads the distractors' files. A run that is only loaded never needs them."""
         while self._unprepared:
@@ -153,8 +164,7 @@ class ControlEnv(gymnasium.Env):
         """Starts an episode. Those with the same `options['context_seed']` share contexts."""
         super().reset(seed=seed)
         self.preload()
-        self._env.task.random.seed(self.np_random.integers(2**32))
-        self._env.reset()
+        self._begin(int(self.np_random.integers(2**32)))
         self._frame, self._past = 0, np.zeros_like(self._past)
         context_seed = (options or {}).get("context_seed", self.np_random.integers(2**32))
         self._angles = np.random.default_rng(context_seed).uniform(*self._angle_range, self._views)
@@ -169,16 +179,17 @@ class ControlEnv(gymnasium.Env):
         action = np.clip(action, -1, 1)
         self._past = np.vstack([self._past, action], dtype=np.float32)[1:]
         control = self._low + (action + 1.0) / 2 * (self._high - self._low)
-        reward = 0.0
+        reward = best = 0.0
         for _ in range(self.action_repeat):
-            step = self._env.step(control)
-            reward += float(step.reward)
+            self._step = step = self._env.step(control)
+            reward, best = reward + float(step.reward), max(best, float(step.reward))
             self._frame += 1
             over = step.last() or self._frame >= self._episode_frames
             if over:
                 break
         terminated = bool(step.last() and step.discount == 0)
-        return self._observe(), reward, terminated, over and not terminated, {}
+        info = {"success": best >= _FULL_REWARD} if self._manipulates else {}
+        return self._observe(), reward, terminated, over and not terminated, info
 
     def rerender(
         self, seed: int, poses: np.ndarray, frames: np.ndarray, context_seed: int
@@ -211,6 +222,15 @@ class ControlEnv(gymnasium.Env):
         self._studio.close()
         self.physics.free()
 
+    def _begin(self, seed: int) -> None:
+        if tasks.changes_model(self._task[1]):
+            self.close()
+            self._env = tasks.load(*self._task, seed)
+            self.physics = self._env.physics
+            self._studio = self._make_studio(self.physics)
+        (self._env.random_state if self._manipulates else self._env.task.random).seed(seed)
+        self._step = self._env.reset()
+
     def _view(self, angle: float, spheres: Spheres, context_seed: int, view: int) -> list[Effect]:
         """What changes one view of an episode. Each distractor has random numbers of its own."""
         effects: list[Effect] = [azimuth(angle), spheres]
@@ -222,7 +242,7 @@ class ControlEnv(gymnasium.Env):
 
     def _observe(self) -> Observation:
         if self._true_state:
-            parts = self._env.task.get_observation(self.physics).values()
+            parts = self._step.observation.values()
             return {"state": np.concatenate([np.ravel(x) for x in parts], dtype=np.float32)}
         observation = {
             "pixels": np.stack([self._studio.render(view, self._frame) for view in self._effects]),

@@ -1,4 +1,4 @@
-"""Finds and loads the dm_control suite's tasks by name."""
+"""Finds and loads dm_control's tasks by name: its suite's, and those of manipulation."""
 
 import re
 from typing import Any
@@ -9,6 +9,8 @@ from latentmdp.envs.control import renderer
 from latentmdp.errors import RunError, UserError, suggest
 
 _EGL_PACKAGES = "libegl1 libgl1 libopengl0 libegl-mesa0 libgl1-mesa-dri"
+MANIPULATION = "manipulation"  # The domain of all those tasks.
+_MANIPULATION_SECONDS = 10.0  # The time limit that `manipulation.load` sets.
 
 
 def _suite() -> Any:
@@ -27,23 +29,48 @@ def _suite() -> Any:
 
 
 def all_tasks() -> dict[str, tuple[str, str]]:
-    """(domain, task) by joined name. Either half may hold underscores, so names are not split."""
+    """The suite's (domain, task) by joined name. Either half may hold underscores."""
     return {f"{domain}_{task}": (domain, task) for domain, task in _suite().ALL_TASKS}
 
 
+def manipulation_tasks() -> list[str]:
+    _suite()
+    from dm_control import manipulation
+
+    return [x.removesuffix("_features") for x in manipulation.get_environments_by_tag("features")]
+
+
 def find(name: str) -> tuple[str, str]:
-    """(domain, task) for 'walker_walk', 'walker-walk', 'Walker Walk' or 'walker/walk'."""
+    """(domain, task) for 'walker_walk', 'Walker Walk', 'walker/walk' or 'reach_duplo'."""
     tasks = all_tasks()
     key = re.sub(r"[\s_/-]+", "_", name.strip().lower())
     for known, pair in tasks.items():
         if known.lower() == key:
             return pair
-    raise UserError(f"Unknown ControlEnv.task {name!r}. {suggest(key, tasks)}")
+    if (task := re.sub("_(vision|features)$", "", key)) in manipulation_tasks():
+        return MANIPULATION, task
+    known_names = [*tasks, *manipulation_tasks()]
+    raise UserError(f"Unknown ControlEnv.task {name!r}. {suggest(key, known_names)}")
 
 
-def load(domain: str, task: str) -> Any:
-    """The dm_control environment. LQR draws its model at load time, so that draw is fixed."""
-    return _suite().load(domain, task, task_kwargs={"random": 0})
+def load(domain: str, task: str, seed: int = 0) -> Any:
+    """The dm_control environment. Its resets keep its model, which `seed` draws if it is random."""
+    if domain != MANIPULATION:
+        return _suite().load(domain, task, task_kwargs={"random": seed})
+    from dm_control import composer
+    from dm_control.manipulation.shared import registry
+
+    made = registry.get_constructor(f"{task}_features")()
+    env = composer.Environment(
+        made, _MANIPULATION_SECONDS, seed, recompile_mjcf_every_episode=False
+    )
+    env.reset()  # The first one settles the model.
+    return env
+
+
+def changes_model(task: str) -> bool:
+    """Whether each episode needs a model of its own, in which another brick is fixed down."""
+    return task.endswith("_random_order")
 
 
 def driven_joints(physics: Any) -> tuple[list[int], list[int]]:

@@ -2,14 +2,13 @@
 
 import dataclasses
 from collections.abc import Callable
-from pathlib import Path
 from typing import Literal
 
 import cv2
 import gin
 import numpy as np
 
-from latentmdp.envs.control.distractors import footage
+from latentmdp.envs.control.distractors import catalog, footage
 from latentmdp.envs.control.distractors.base import Distractor, Effect, Shot, Stage
 from latentmdp.ranges import Fraction, Size, Weight
 
@@ -24,10 +23,10 @@ class Background(Distractor):
     """Each episode plays one clip from a random frame, forwards and backwards between its ends.
 
     Attributes:
-        path: A folder of videos, of images, or of folders of images, each of which is one clip.
-            None generates clips of drifting colours.
-        split: Which clips. They are those in the folder's `train`, or in its `test` or `val`.
-            Without such folders, the last third by name are for testing.
+        path: A folder of videos, of images, or of folders of images, each of which is one clip;
+            or DAVIS 2017, Kinetics or DMC-GB's videos. None generates clips of drifting colours.
+        split: Which clips. A folder that has no split of its own keeps its last third by name for
+            'test'. 'video_easy' and 'video_hard' are DMC-GB's sets, and elsewhere mean 'test'.
         clips: How many of them are used, from the first. None uses all.
         frames: The most frames that are kept of each clip.
         speed: Frames of the clip for each frame of the simulator.
@@ -37,26 +36,29 @@ class Background(Distractor):
     """
 
     path: str | None = None
-    split: Literal["train", "test", "all"] = "train"
+    split: Literal["train", "test", "all", "video_easy", "video_hard"] = "train"
     clips: Size | None = None
     frames: Size = 1000
     speed: Weight = 1.0
     grey: bool = False
     floor_opacity: Fraction | None = None
 
+    def __post_init__(self) -> None:
+        self._catalog = catalog.current()
+
     def prepare(self, stage: Stage) -> None:
         if self.path is not None:
-            found = footage.find(Path(self.path.strip()).expanduser(), self.split)[: self.clips]
-            self._clips = [footage.load(clip, stage.size, self.frames) for clip in found]
+            found = self._catalog.take(self.path, self.split, self.clips)
+            self._clips = [footage.Clip(path, stage.size, self.frames) for path in found]
 
     def episode(self, stage: Stage, rng: np.random.Generator) -> Effect:
         show: Callable[[int], np.ndarray]
         if self.path is None:
-            splits = {"train": [0], "test": [1], "all": [0, 1]}[self.split]
+            splits = {"train": [0], "all": [0, 1]}.get(self.split, [1])
             seed = rng.choice(splits), rng.integers(self.clips or _GENERATED_CLIPS)
             show, length = _generate(np.random.default_rng(seed), stage.size), _GENERATED_FRAMES
         else:
-            clip = self._clips[rng.integers(len(self._clips))]
+            clip = self._clips[rng.integers(len(self._clips))].frames()
             show, length = clip.__getitem__, len(clip)
         period = max(2 * (length - 1), 1)
         start = int(rng.integers(period))
