@@ -49,6 +49,20 @@ def add_gin_param(parser: argparse.ArgumentParser, text: str) -> None:
     )
 
 
+def add_trust_code(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--trust_code", action="store_true", help="let a run that is opened run its folder's code"
+    )
+
+
+def add_accept_edits(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--accept_edits",
+        action="store_true",
+        help="say that the edits to your modules since a run began change no result",
+    )
+
+
 @stops.outliving_readers()
 def run(command: Callable[[], object]) -> int:
     """Calls `command` and returns the exit code. It goes on if nobody reads its output."""

@@ -40,6 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         metavar="SHARE",
         help="with --record, the share of actions that are random (default: 0)",
     )
+    cli.add_trust_code(parser)
     args = parser.parse_args(argv)
     args.gin_param[:0] = [f"include {file!r}" for file in args.gin_file or ()]
     if args.export and (args.gin_param or args.output_dir or args.record):
@@ -52,15 +53,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     def command() -> None:
         cli.load_tensorflow()
         from latentmdp.api import recording, scoring
+        from latentmdp.config import trust
 
-        if args.export:
-            scoring.export(args.root_dir, args.checkpoint, args.export)
-        elif args.record:
-            recording.record(
-                args.root_dir, args.checkpoint, args.gin_param, args.record, args.random_actions
-            )
-        else:
-            scoring.evaluate(args.root_dir, args.checkpoint, args.gin_param, args.output_dir)
+        run = args.root_dir, args.checkpoint
+        with trust.granting(args.trust_code):
+            if args.export:
+                scoring.export(*run, args.export)
+            elif args.record:
+                recording.record(*run, args.gin_param, args.record, args.random_actions)
+            else:
+                scoring.evaluate(*run, args.gin_param, args.output_dir)
 
     return cli.run(command)
 

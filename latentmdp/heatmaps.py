@@ -17,14 +17,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         metavar="DIR",
         help="where the pictures go (default: the first run's folder)",
     )
+    cli.add_trust_code(parser)
     args = parser.parse_args(argv)
     folders = [Path(folder).expanduser() for folder in args.root_dir]
 
     def command() -> None:
         cli.load_tensorflow()
         from latentmdp.api import figures
+        from latentmdp.config import trust
 
-        figures.draw(folders, Path(args.output_dir or folders[0]).expanduser())
+        with trust.granting(args.trust_code):
+            figures.draw(folders, Path(args.output_dir or folders[0]).expanduser())
 
     return cli.run(command)
 

@@ -15,6 +15,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     instead = parser.add_mutually_exclusive_group()
     instead.add_argument("--dry_run", action="store_true", help="check and list the runs only")
     instead.add_argument("--status", action="store_true", help="show progress and failures only")
+    cli.add_trust_code(parser)
+    cli.add_accept_edits(parser)
     args = parser.parse_args(argv)
     if not (args.gin_file or args.status):
         parser.error("give a --gin_file, or ask for the --status")
@@ -25,9 +27,12 @@ def main(argv: Sequence[str] | None = None) -> int:
 
             return status.show(args.root_dir)
         cli.load_tensorflow()
+        from latentmdp.config import trust
         from latentmdp.studies import launch
 
-        return launch.sweep(args.gin_file, args.gin_param, args.root_dir, args.slurm, args.dry_run)
+        options = args.slurm, args.dry_run, args.accept_edits
+        with trust.granting(args.trust_code):
+            return launch.sweep(args.gin_file, args.gin_param, args.root_dir, *options)
 
     return cli.run(command)
 

@@ -22,13 +22,19 @@ def main(argv: Sequence[str] | None = None) -> int:
         action="store_true",
         help="write a TensorFlow profile of the first ticks that learn, for TensorBoard",
     )
+    cli.add_trust_code(parser)
+    cli.add_accept_edits(parser)
     args = parser.parse_args(argv)
 
     def command() -> None:
         cli.load_tensorflow()
+        from latentmdp.config import trust
         from latentmdp.runs import launch
 
-        launch.train(args.gin_file, args.gin_param, args.root_dir, args.profile)
+        with trust.granting(args.trust_code):
+            launch.train(
+                args.gin_file, args.gin_param, args.root_dir, args.profile, args.accept_edits
+            )
 
     return cli.run(command)
 

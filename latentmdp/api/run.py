@@ -10,25 +10,23 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from latentmdp.api import export, inference
+from latentmdp.api import state as states
+from latentmdp.api.state import State
+from latentmdp.config import trust
 from latentmdp.data import frame_stack
-from latentmdp.envs import graphics
+from latentmdp.envs import graphics, slots
 from latentmdp.errors import UserError
 from latentmdp.runs import launch, lifecycle, opening
+from latentmdp.storage.folder import Line, RunFolder
 
 Memory = dict[str, np.ndarray]
+_BINDINGS = "strings, such as 'train.seed = 1'"
 _LACKING = {
     "act": "no policy",
     "predict": "no latent transition model",
     "plan": "no planner. Only a WorldModelAgent has one",
     "value": "no value of a latent. Only a WorldModelAgent has one",
 }
-
-
-class State(NamedTuple):
-    """What the encoder reads, with any leading batch axes."""
-
-    pixels: np.ndarray  # uint8 [..., frame_stack, height, width, channels], oldest frame first
-    context: np.ndarray  # float32 [..., context_size]
 
 
 class Rollout(NamedTuple):
@@ -46,11 +44,15 @@ class Run:
         frames: How many it had been trained on.
         action_space: The environment's.
         root_dir: The run's folder.
+        model: Its `WorldModel`, whose methods take and give tensors, with gradients.
     """
 
     @graphics.keeping_context()
-    def __init__(self, path: Path, checkpoint: int | None = None) -> None:
-        experiment, self.frames = opening.load(path, checkpoint)
+    def __init__(self, path: Path, checkpoint: int | None = None, trust_code: bool = False) -> None:
+        with trust.granting(trust_code):
+            experiment, self.frames = opening.load(path, checkpoint)
+        self.model, self._variables = experiment.agent.model, experiment.compiled.variables()
+        self._trust_code = trust_code
         self.spec, self._played = experiment.agent.spec, experiment.played
         env, actions = experiment.env, experiment.played.actions
         self.action_space = env.action_space if env else actions.space
@@ -59,6 +61,36 @@ class Run:
         self._call = experiment.maker.call
         with experiment:
             self._functions = inference.functions(experiment.agent, actions)
+            known = slots.attribute(env, "known_context", None) if env else None
+            self._contexts = {first: known(first) if known else None for first in (True, False)}
+
+    @property
+    def metrics(self) -> list[Line]:
+        """Every line of the run's metrics, oldest first. `pandas.DataFrame` takes them."""
+        return RunFolder(self.root_dir).verified_lines()
+
+    @graphics.keeping_context()
+    def evaluate(self, bindings: str | Iterable[str] = ()) -> dict[str, float]:
+        """The scores of the weights as they are now, by their names in the metrics.
+
+        `bindings` are those that the command `evaluate` takes. Nothing is written.
+        """
+        changes = _listed("bindings", bindings, str, _BINDINGS)
+        with trust.granting(self._trust_code):
+            experiment = opening.load(self.root_dir, changes=changes).experiment
+        with experiment:
+            for name, variable in experiment.compiled.variables().items():
+                variable.assign(self._variables[name])
+            experiment.check_environments()
+            episodes = max(experiment.settings.eval_episodes, 1)
+            scores = experiment.evaluator.run(
+                experiment.compiled, self.frames, episodes, lambda: False
+            )
+        if not scores:
+            raise UserError(
+                f"The run in {self.root_dir} lacks a policy or an environment to score."
+            )
+        return scores.scalars
 
     def make_env(self, **changes: Any) -> gymnasium.Env:
         """The run's environment, with these arguments changed."""
@@ -66,16 +98,23 @@ class Run:
             raise UserError(f"The run in {self.root_dir} has no environment, only a dataset.")
         return self._make_env(**changes)
 
-    def observe(self, observation: Any, previous: State | None = None) -> State:
-        """The state after one of the environment's observations. None starts an episode."""
-        try:
-            row = self._played.layout.read(observation)
-        except (LookupError, TypeError, ValueError):
-            wanted = ", ".join(f"`{x.name}` {x.shape}" for x in self._played.layout.parts)
-            raise UserError(f"An observation of this run has {wanted}.") from None
-        older = None if previous is None else previous.pixels
-        stack = frame_stack.push(older, row["pixels"], self.spec.frame_stack)
-        return State(stack, row["context"])
+    def observe(
+        self, observation: Any, previous: State | None = None, context: ArrayLike | None = None
+    ) -> State:
+        """The state after one of the environment's observations, or after a plain frame.
+
+        Args:
+            observation: A plain frame is uint8, in the shape `spec.frame_shape`.
+            previous: The state before it. None starts an episode.
+            context: The numbers that the encoder reads beside the frame, in place of the
+                observation's. A plain frame needs them unless the run's settings fix them.
+        """
+        if (frame := states.plain_frame(self._played.layout, observation)) is None:
+            row = states.read(self._played.layout, observation)
+            frame, context = row["pixels"], row["context"] if context is None else context
+        older = None if previous is None else states.as_state(previous).pixels
+        stack = frame_stack.push(older, frame, self.spec.frame_stack)
+        return State(stack, self._context(context, previous is None))
 
     def encode(self, state: State) -> np.ndarray:
         """The latent of each state."""
@@ -147,6 +186,17 @@ class Run:
         """Writes a SavedModel that needs only TensorFlow. docs/formats.md has its functions."""
         self._call(export.write, self._functions, Path(path).expanduser())
 
+    def _context(self, given: ArrayLike | None, first: bool) -> np.ndarray:
+        size = self.spec.context_size
+        known = self._contexts[first] if size else ()
+        context = known if given is None else given
+        if context is None or np.shape(context) != (size,):
+            raise UserError(
+                f"Beside a frame, this run reads {size} numbers, such as the camera's angle or the "
+                "last actions. Give them as `context`."
+            )
+        return np.array(context, np.float32)
+
     def _function(self, name: str) -> Any:
         if name not in self._functions:
             raise UserError(f"The run in {self.root_dir} has {_LACKING[name]}.")
@@ -160,15 +210,14 @@ class Run:
     def _of_latent(self, name: str, start: State | ArrayLike) -> tuple[np.ndarray, tuple[int, ...]]:
         """The function's rows, and the batch axes that `start` had."""
         function = self._function(name)
-        is_state = isinstance(start, tuple) and len(start) == 2 and np.ndim(start[0]) > 3
-        latent = self.encode(State(*start)) if is_state else np.asarray(start, np.float32)  # type: ignore[misc]
+        is_state = states.holds_state(start)
+        latent = self.encode(states.as_state(start)) if is_state else np.asarray(start, np.float32)
         rows, batch = _rows("latent", latent, function.input_signature[0].shape[1:])
         return self._call(function, rows).numpy(), batch
 
     def _checked(self, state: State) -> tuple[np.ndarray, np.ndarray, tuple[int, ...]]:
         """The pixels and the context with one batch axis, and the batch axes that they had."""
-        spec = self.spec
-        pixels, context = np.asarray(state[0]), np.asarray(state[1], np.float32)
+        spec, (pixels, context) = self.spec, states.as_state(state)
         if pixels.dtype != np.uint8:
             raise UserError(f"`pixels` must be uint8, not {pixels.dtype}.")
         pixels, batch = _rows("pixels", pixels, (spec.frame_stack, *spec.frame_shape))
@@ -187,12 +236,16 @@ def fit(
     bindings: str | Iterable[str],
     root_dir: str | Path | None,
     callbacks: lifecycle.Callback | Iterable[lifecycle.Callback],
+    trust_code: bool,
+    accept_edits: bool,
 ) -> Run:
     """See `latentmdp.fit`."""
     files = _listed("gin_files", gin_files, (str, os.PathLike), "paths")
-    lines = _listed("bindings", bindings, str, "strings, such as 'train.seed = 1'")
+    lines = _listed("bindings", bindings, str, _BINDINGS)
     functions = _listed("callbacks", callbacks, Callable, "functions")
-    return Run(launch.complete(files, lines, root_dir, callbacks=functions)[0])
+    with trust.granting(trust_code):
+        path, _ = launch.complete(files, lines, root_dir, False, functions, accept_edits)
+    return Run(path, trust_code=trust_code)
 
 
 def _listed(name: str, given: Any, kind: Any, wanted: str) -> list[Any]:

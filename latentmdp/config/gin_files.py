@@ -51,6 +51,8 @@ def read_file(name: str | Path, including: Sequence[Path] = ()) -> Iterator[Stat
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
     yield from read_text(text, [*including, path])
+    if "config.gin" in (path.name, Path(name).name):
+        yield Folder(str(_as_named(name, including[-1] if including else None).parent), True)
 
 
 def read_text(text: str, including: Sequence[Path] = (), words: bool = True) -> Iterator[Statement]:
@@ -65,7 +67,7 @@ def read_text(text: str, including: Sequence[Path] = (), words: bool = True) -> 
         statements = syntax.parse(text, words, typed=not file)
     except syntax.GinSyntaxError as error:
         raise UserError(f"{locate(error.line)}: {error}") from None
-    yield from _noted_folders(text)
+    yield from map(Folder, noted_folders(text))
     beside = Folder(str(file.parent if file else Path.cwd()))
     for statement in statements:
         where = locate(statement.location.line_num)
@@ -80,11 +82,15 @@ def read_text(text: str, including: Sequence[Path] = (), words: bool = True) -> 
 
 def find(name: str | Path, including: Path | None = None) -> Path:
     """Looks beside the including file, in the working folder, then among the shipped configs."""
+    return _as_named(name, including).resolve()
+
+
+def _as_named(name: str | Path, including: Path | None) -> Path:
     path = Path(name).expanduser()
     folders = [including.parent] if including else []
     for folder in [*folders, Path.cwd(), SHIPPED.parent]:
         if (folder / path).is_file():
-            return (folder / path).resolve()
+            return folder / path
     known = [f"gin_configs/{file.relative_to(SHIPPED)}" for file in SHIPPED.rglob("*.gin")]
     beside = (including.parent if including else Path.cwd()) / path.parent
     known += [str(path.parent / file.name) for file in beside.glob("*.gin")]
@@ -92,8 +98,11 @@ def find(name: str | Path, including: Path | None = None) -> Path:
     raise UserError(f"No gin file {str(name)!r}{origin}. {suggest(str(name), known)}")
 
 
-def _noted_folders(text: str) -> Iterator[Folder]:
+def noted_folders(text: str) -> list[str]:
+    """What `folder_notes` wrote. Its paths are absolute, so any other is someone's own comment."""
+    folders = []
     for line in text.splitlines():
-        if line.startswith(_FOLDER_NOTE + '"'):
-            with contextlib.suppress(json.JSONDecodeError):  # Then it is someone's own comment.
-                yield Folder(json.loads(line.removeprefix(_FOLDER_NOTE)))
+        if line.startswith(_FOLDER_NOTE + '"/'):
+            with contextlib.suppress(json.JSONDecodeError):
+                folders.append(json.loads(line.removeprefix(_FOLDER_NOTE)))
+    return folders

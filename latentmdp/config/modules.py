@@ -2,9 +2,7 @@
 
 import contextlib
 import importlib
-import site
 import sys
-import sysconfig
 import threading
 from collections.abc import Iterator, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
@@ -12,14 +10,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-_INSTALLED = {
-    Path(folder).resolve()
-    for folder in (
-        *site.getsitepackages(),
-        site.getusersitepackages(),
-        sysconfig.get_path("stdlib"),
-    )
-}
+from latentmdp.config import trust
+
 _NEVER_REPLACED = {"__main__", "latentmdp", *sys.stdlib_module_names}
 # The first module of a name keeps its place in `sys.modules`. Later ones wait here, each with its
 # submodules, under its name and folder.
@@ -28,12 +20,22 @@ _shelved: dict[tuple[str, Path | None], dict[str, ModuleType]] = {}
 
 def load(name: str, folders: Sequence[str]) -> tuple[ModuleType, str | None]:
     """The module, and the folder that it was found in unless it is installed."""
+    folders = trust.rules().searched(folders)
     # The folders stay on the path, for imports that the module makes later.
     sys.path += [folder for folder in folders if folder not in sys.path]
     with _preferring(_Finder(folders)):
         module = importlib.import_module(name)
         folder = _folder_of_module(sys.modules[name.partition(".")[0]])
-    return module, str(folder) if folder and folder not in _INSTALLED else None
+    return module, str(folder) if folder and folder not in trust.INSTALLED else None
+
+
+def home(top: str, folders: Sequence[str]) -> Path | None:
+    """The folder that a top-level module would be imported from, unless it is installed."""
+    spec = _Finder(folders).find_spec(top) or PathFinder.find_spec(top)
+    folder = _folder(spec) if spec and top not in _NEVER_REPLACED else None
+    # pip can install into any folder, and leaves these records there.
+    installed = not folder or folder in trust.INSTALLED or any(folder.glob("*.dist-info"))
+    return None if installed else folder
 
 
 class _Finder:
@@ -48,7 +50,7 @@ class _Finder:
         if not (spec := PathFinder.find_spec(name, self._folders)):
             return None
         usual = PathFinder.find_spec(name)
-        if usual and usual.origin and (not spec.origin or _folder(usual) in _INSTALLED):
+        if usual and usual.origin and (not spec.origin or _folder(usual) in trust.INSTALLED):
             return None
         if spec.submodule_search_locations:  # Those of a plain folder would follow `sys.path`.
             spec.submodule_search_locations = list(spec.submodule_search_locations)

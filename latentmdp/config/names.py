@@ -16,7 +16,7 @@ import gin
 from gin.config import Configurable
 from gin.selector_map import SelectorMap
 
-from latentmdp.config import gin_files, gin_state, modules
+from latentmdp.config import gin_files, gin_state, modules, trust
 from latentmdp.config.statements import Binding, Folder, Import, Reference, Statement, leaves
 from latentmdp.errors import UserError, suggest
 
@@ -173,7 +173,7 @@ def _import(statement: Import, folders: Sequence[str]) -> _Added:
             module, folder = modules.load(statement.module, folders)
             bound = [s for s in gin_files.read_text(gin.config_str()) if isinstance(s, Binding)]
     except ImportError as error:
-        cause = str(error).partition("\n")[0]
+        cause = ". ".join(filter(None, [str(error).partition("\n")[0], trust.rules().refusal()]))
         raise UserError(f"{statement.where}: cannot import {statement.module}: {cause}.") from None
     finally:
         new = {name: entry for name, entry in registry.items() if before.get(name) is not entry}

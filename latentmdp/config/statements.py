@@ -75,6 +75,7 @@ class Folder:
     """A folder in which the imports that follow are looked for."""
 
     path: str
+    has_config: bool = False  # Whether its config.gin was read, so that it may be a run's.
 
 
 Statement = Binding | Import | Folder

@@ -43,6 +43,13 @@ class _Played(NamedTuple):
     earned: list[np.ndarray]  # At each of the video's frames, the return so far.
     episodes: list[Episode]  # The first in each context, if there is a model to check on them.
     cut: int
+    flags: list[float]  # Whether each episode succeeded, or NaN if its environment did not say.
+
+    def scalars(self, suffix: str = "") -> dict[str, float]:
+        scalars = {f"eval/return{suffix}": float(self.means.mean())}
+        if not np.isnan(self.flags).all():  # Some environments speak up only on success.
+            scalars[f"eval/success{suffix}"] = float(np.nan_to_num(self.flags).mean())
+        return scalars
 
 
 def context_factories(env: gymnasium.Env, make_env: Recipe) -> dict[str, Recipe]:
@@ -102,7 +109,7 @@ class Returns(Evaluator):
         self._pool = self._pool or self._start(list(self._contexts.values()), episodes)
         if not (played := play(self._pool, len(self._contexts))):
             return None
-        scalars = {"eval/return": float(played.means.mean())}
+        scalars = played.scalars()
         means = zip(self._contexts, played.means, strict=True)
         scalars |= {f"eval/return/{name}": float(mean) for name, mean in means if name}
         cut = played.cut
@@ -110,7 +117,7 @@ class Returns(Evaluator):
             with contextlib.closing(self._start(recipes, episodes)) as pool:
                 if not (tested := play(pool, len(recipes))):
                     return None
-            scalars[f"eval/return/{name}"], cut = float(tested.means.mean()), cut + tested.cut
+            scalars, cut = scalars | tested.scalars(f"/{name}"), cut + tested.cut
         if cut:
             scalars["eval/cut_episodes"] = cut
             log.warning(
@@ -149,7 +156,7 @@ class Returns(Evaluator):
         """`pool` has one or more copies of the contexts, and each copy plays an episode at once."""
         scores, video, earned, cut = np.zeros(episodes * contexts), [], [], 0
         kept = [Episode() for _ in range(contexts)] if agent.agent.model.transition else []
-        copies = pool.size // contexts
+        copies, flags = pool.size // contexts, list[float]()
         for first in range(0, episodes, copies):
             rngs = [
                 seeds.generator(self._settings.seed, "evaluation", frames, episode)
@@ -169,4 +176,5 @@ class Returns(Evaluator):
                     video.append(np.concatenate(player.stacks[:contexts, -1], 1))
                     earned.append(scores[:contexts].copy())
             cut += sum(not row["last"] for row in player.rows.values())
-        return _Played(scores.reshape(episodes, contexts).mean(0), video, earned, kept, cut)
+            flags += [float(row.get("success", np.nan)) for row in player.rows.values()]
+        return _Played(scores.reshape(episodes, contexts).mean(0), video, earned, kept, cut, flags)

@@ -3,19 +3,41 @@
 import dataclasses
 import re
 from collections.abc import Sequence
+from typing import Any
 
 from latentmdp import config
-from latentmdp.config import gin_files
+from latentmdp.config import gin_files, trust
 from latentmdp.config.statements import Binding, Folder, Import, Statement, located
+from latentmdp.envs.control.distractors import catalog
 from latentmdp.envs.observations import Reading
 from latentmdp.envs.recipe import Recipe
 from latentmdp.errors import UserError
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Factory(config.Factory):
+    """Makes an environment with its run's clips and rules of import, later or in a worker too."""
+
+    clips: catalog.Catalog
+    rules: trust.Rules
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        with self.clips.in_use(), self.rules.applied():
+            return super().__call__(*args, **kwargs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _of_run, (config.Factory(self.maker, self.name), self.clips, self.rules)
+
+
+def _of_run(plain: config.Factory, clips: catalog.Catalog, rules: trust.Rules) -> _Factory:
+    return _Factory(plain.maker, plain.name, clips, rules)
+
+
 def recipe(maker: config.Maker, reading: Reading, workers: int) -> Recipe:
     given = maker.config
     named = [given["train.env"], *given["train.wrappers"]]
-    first, *wrappers = factories = [config.Factory(maker, reference.name) for reference in named]
+    clips, rules = catalog.current(), trust.rules()
+    first, *wrappers = factories = [_Factory(maker, x.name, clips, rules) for x in named]
     if workers and (names := [name for x in factories for name in x.from_script()]):
         raise UserError(
             f"Workers cannot import {names[0]} from the running script. Move it into a module, or "

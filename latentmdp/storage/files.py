@@ -1,10 +1,12 @@
 """Reads stored files, and writes them so that a kill or a full disk leaves the old one whole."""
 
 import contextlib
+import json
 import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from latentmdp.errors import DamagedError, UserError
 
@@ -71,9 +73,27 @@ def read(path: Path) -> bytes:
         raise DamagedError(path, f"it cannot be read ({error.strerror})", "Mend that.") from None
 
 
+def read_record(path: Path, newest: int, key: str, kind: type) -> dict[str, Any]:
+    """The dict of `kind` under `key` in a stored JSON file. It is empty without such a file."""
+    if not path.is_file():
+        return {}
+    text = read(path)
+    with contextlib.suppress(json.JSONDecodeError, UnicodeError, TypeError, LookupError):
+        record = json.loads(text)
+        if record["format"] > newest:
+            raise UserError(f"{path} has format {record['format']}. Upgrade latentmdp to open it.")
+        if isinstance(record[key], dict) and {*map(type, record[key].values())} <= {kind}:
+            return record[key]
+    raise DamagedError(path, "it is not what a run writes there", "Restore it.")
+
+
 def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode())
+
+
+def write_bytes(path: Path, content: bytes) -> None:
     with replacing(path) as partial:
-        partial.write_text(text, "utf-8")
+        partial.write_bytes(content)
 
 
 def _sync(path: Path) -> None:

@@ -15,19 +15,27 @@ from pathlib import Path
 from typing import Any
 
 from latentmdp import stops
+from latentmdp.config import gin_files
 from latentmdp.errors import DamagedError, UserError
-from latentmdp.storage import files, locks
+from latentmdp.storage import files, kept_code, locks
 from latentmdp.version import VERSION
 
 # Format 1 differs in what its settings mean: its runs read only `pixels` and `context`.
 FORMAT = 2
-_SUMMARY_FORMAT = 1
+_SUMMARY_FORMAT = _CLIPS_FORMAT = 1
 _STAMP = "# latentmdp run folder, format "
-_IMPORTS = "# Imports from "
 # The first announces the second, so that a config.gin that was cut short is known.
 _BEGINNING, _END = "# The settings begin here.", "# The settings end here."
 _CHECKSUM = " The CRC-32 of the lines above is "
-_OUTPUTS = ("metrics.jsonl", "summary.json", "curve.png", "video.mp4", "checkpoints")
+_OUTPUTS = (
+    "metrics.jsonl",
+    "summary.json",
+    "curve.png",
+    "video.mp4",
+    "checkpoints",
+    "clips.json",
+    "code/digests.json",
+)
 _LIBRARIES = ("tensorflow", "keras", "numpy", "gymnasium", "mujoco", "dm_control", "ale-py")
 # A summary's scores, and their names in the metrics.
 _SCORES = {"eval/return": "eval/return", "position_r2": "probe/position_r2"}
@@ -46,6 +54,7 @@ class RunFolder:
         self.path = path
         self.config_path, self.metrics_path = path / "config.gin", path / "metrics.jsonl"
         self.summary_path, self._saved = path / "summary.json", path / ".saved"
+        self.code_path, self._clips_path = path / "code", path / "clips.json"
 
     def settings(self) -> str | None:
         """The text of its config.gin, or None if this is not a run's folder."""
@@ -116,6 +125,19 @@ class RunFolder:
         remedy = "Restore it, or delete summary.json and train again to score the run anew."
         raise DamagedError(self.metrics_path, fault, remedy)
 
+    def code_digests(self) -> kept_code.Digests:
+        """Those of the user's modules. A run that has none, or kept none, gives an empty dict."""
+        return kept_code.read(self.code_path)
+
+    def clips(self) -> dict[str, Any]:
+        """The run's listing of each folder of backgrounds."""
+        return files.read_record(self._clips_path, _CLIPS_FORMAT, "folders", dict)
+
+    def keep_clips(self, listings: dict[str, Any]) -> None:
+        if listings != self.clips():
+            record = {"format": _CLIPS_FORMAT, "folders": listings}
+            files.write_text(self._clips_path, json.dumps(record, indent=1) + "\n")
+
     def was_saved(self) -> bool:
         """Whether its history says that the run once had a checkpoint."""
         return self.summary_path.is_file() or any(
@@ -132,21 +154,22 @@ class RunFolder:
             for found in self.path.glob(name):
                 raise UserError(
                     f"{self.path} is not a run folder, and a run would overwrite its "
-                    f"{found.name}. Choose another --root_dir."
+                    f"{found.relative_to(self.path)}. Choose another --root_dir."
                 )
 
     def check_free(self) -> None:
         """Refuses a live run's folder early, without creating anything."""
         with files.explaining(self.path):
             if locks.is_held(self.path / ".lock"):
-                raise UserError(self._busy)
+                raise UserError(self._busy + locks.advice(self.path / ".lock"))
 
     def locked(self) -> contextlib.AbstractContextManager[object]:
         return locks.holding(self.path / ".lock", self._busy)
 
     def begin(self, operative: str, import_folders: Sequence[str]) -> None:
         """Records the settings, and marks the run as unfinished."""
-        notes = "".join(f"{_IMPORTS}{json.dumps(folder)}\n" for folder in import_folders)
+        own = self.code_path.resolve()
+        notes = gin_files.folder_notes(x for x in import_folders if Path(x) != own)
         version = 1 if self.has_first_format() else FORMAT
         text = f"{_STAMP}{version}\n{notes}{_BEGINNING}\n\n{operative.rstrip()}\n\n"
         # The summary goes once the new settings are written, and before they take effect.

@@ -9,7 +9,7 @@ from latentmdp.config import gin_files, reading
 from latentmdp.config.statements import Binding, Statement
 from latentmdp.envs.atari import find_game
 from latentmdp.errors import UserError
-from latentmdp.runs import machine
+from latentmdp.runs import machine, users_code
 from latentmdp.runs.experiment import Experiment
 from latentmdp.studies.settings import Study
 from latentmdp.studies.tasks import TASK_BINDINGS
@@ -25,6 +25,7 @@ class Cell(NamedTuple):
         task: Its name in reports.
         config: What was given. Cells of one method may share it.
         settings: What a run is to read, but for its seed.
+        code: The user's own.
         memory_bytes: What to set aside for a run.
         mistakes: The study's shared bindings for things that this cell never names.
         fates: For each binding of the study, why it does not hold here. It is empty if it does.
@@ -33,6 +34,7 @@ class Cell(NamedTuple):
     task: str
     config: config.Config
     settings: str
+    code: users_code.Code
     memory_bytes: float
     mistakes: list[Binding]
     fates: dict[str, str]
@@ -59,7 +61,9 @@ class Method:
             # Games are slow to load, and differ only in their number of actions.
             settings = f"{first.settings}\nAtariEnv.game = {task!r}"
             return first._replace(task=find_game(task), settings=settings)
-        cell = self._make(task)
+        stored = users_code.runs_among([*self.base, *self.shared, *self.alternative])
+        with users_code.importing_for(stored):
+            cell = self._make(task)
         self._first = first or cell
         return cell
 
@@ -89,12 +93,15 @@ class Method:
         threads = min(settings.threads or study.cpus, study.cpus)
         estimate = sum(experiment.memory_bytes()) + _LEARNER_BYTES + workers * _WORKER_BYTES
         limits = {"train.num_workers": workers, "train.threads": threads}
+        code = users_code.Code(experiment.config)
         return Cell(
             task if study.tasks and study.task_binding else experiment.title,
             given,
-            gin_files.folder_notes(experiment.import_folders)
+            gin_files.folder_notes(code.folders)
+            + code.imports
             + operative
             + "".join(f"\n{key} = {value}" for key, value in limits.items()),
+            code,
             study.memory_gb * 1e9 if study.memory_gb else estimate,
             mistakes,
             _fates(shared, varied, maker.unused(), limits),

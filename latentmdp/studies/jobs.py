@@ -64,6 +64,7 @@ class Job:
         try:
             begun, summary = self.folder.settings(), self.folder.summary()
             self.folder.verified_lines()
+            self.folder.code_digests()
             noted = files.read(self.file(".state")).decode("utf-8", "replace")
         except DamagedError as error:
             return Status("running" if alive else "damaged", str(error))

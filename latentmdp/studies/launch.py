@@ -9,6 +9,7 @@ from pathlib import Path
 import tensorflow as tf
 
 from latentmdp.errors import RunError, StoppedError, UserError
+from latentmdp.runs import lifecycle
 from latentmdp.storage import files, locks
 from latentmdp.studies import jobs, local, plan, slurm, status
 
@@ -21,6 +22,7 @@ def sweep(
     root: Path,
     on_slurm: bool = False,
     dry_run: bool = False,
+    accept_edits: bool = False,
 ) -> None:
     """Does what is unfinished: here, until it has ended, or by submitting it to Slurm."""
     root = root.resolve()
@@ -29,7 +31,7 @@ def sweep(
     if on_slurm and not dry_run:
         slurm.check_available()
     tf.config.set_visible_devices([], "GPU")  # Checking settings must not hold a run's GPU.
-    study = plan.make(gin_files, gin_params, root)
+    study = plan.make(gin_files, gin_params, root, accept_edits)
     listed = [run.job for run in study.runs]
     if dry_run:
         print(status.table(listed, _recall(listed, root)))
@@ -44,6 +46,9 @@ def sweep(
             for run, state in zip(study.runs, states, strict=True)
             if state not in ("finished", "running", "queued", "damaged")
         ]
+        for run, state in zip(study.runs, states, strict=True):
+            if accept_edits and run.code and state != "damaged":
+                lifecycle.take_edits(run.job.folder, run.code)
         with files.explaining(root):
             _record(study, due, root)
         log.info("%d of %d runs to start or resume, in %s", len(due), len(listed), root)

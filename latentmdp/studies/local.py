@@ -16,7 +16,6 @@ import tensorflow as tf
 from latentmdp import stops
 from latentmdp.runs import gpus, machine
 from latentmdp.studies.plan import Plan, PlannedRun
-from latentmdp.studies.worker import Worker
 
 _NO_TIME_LIMIT = 10**7  # Minutes.
 
@@ -94,7 +93,7 @@ def _start(executor: submitit.LocalExecutor, run: PlannedRun, gpu: str, root: Pa
     # controller inherits this, and `run_all` stops the run with SIGTERM.
     handlers = {x: signal.signal(x, signal.SIG_IGN) for x in (signal.SIGINT, signal.SIGHUP)}
     try:
-        handle = executor.submit(Worker(run.job, run.import_folders, gpu, needs_gpu=bool(gpu)))
+        handle = executor.submit(run.worker(gpu, needs_gpu=bool(gpu)))
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)

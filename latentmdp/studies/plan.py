@@ -12,14 +12,15 @@ from typing import NamedTuple
 from tqdm import tqdm
 
 from latentmdp import config
-from latentmdp.config import gin_files, reading
+from latentmdp.config import gin_files, reading, trust
 from latentmdp.config.statements import Binding, Statement, located
 from latentmdp.errors import DamagedError
-from latentmdp.runs import gpus, lifecycle
+from latentmdp.runs import gpus, lifecycle, users_code
 from latentmdp.studies import axes
 from latentmdp.studies.cells import Cell, Method
 from latentmdp.studies.jobs import Job
 from latentmdp.studies.settings import Local, Slurm
+from latentmdp.studies.worker import Worker
 
 _OWN = ("Study", "Local", "Slurm")
 
@@ -32,6 +33,12 @@ class PlannedRun(NamedTuple):
     import_folders: list[str]
     memory_bytes: float
     cuda_bytes: float = 0  # What it needs of the host's memory besides, if it gets a GPU.
+    code: users_code.Code | None = None
+
+    def worker(self, gpu: str | None = None, needs_gpu: bool = False) -> Worker:
+        code = self.code
+        digests = {path: code.digests[name] for name, path in code.paths.items()} if code else {}
+        return Worker(self.job, self.import_folders, gpu, needs_gpu, digests, trust.rules().trusts)
 
 
 class Plan(NamedTuple):
@@ -41,12 +48,15 @@ class Plan(NamedTuple):
     slurm: Slurm
 
 
-def make(files: Sequence[str | Path], parameters: Sequence[str], root: Path) -> Plan:
+def make(
+    files: Sequence[str | Path], parameters: Sequence[str], root: Path, accept_edits: bool = False
+) -> Plan:
     """Nothing is written."""
     statements = gin_files.read(files, parameters)
     # Imports and macros serve both the study and its runs.
     shared = [s for s in statements if _bound_name(s) not in _OWN]
-    own = config.resolve([s for s in statements if _bound_name(s) in (*_OWN, None)], "Study")
+    with users_code.importing_for(users_code.runs_among(statements)):
+        own = config.resolve([s for s in statements if _bound_name(s) in (*_OWN, None)], "Study")
     study, local, slurm = map(config.Maker(own).make, _OWN)
     axes.check(study)
 
@@ -84,9 +94,10 @@ def make(files: Sequence[str | Path], parameters: Sequence[str], root: Path) -> 
             )
             settings = f"{cell.settings}\ntrain.seed = {seed}\n"
             with contextlib.suppress(DamagedError):  # It must not hold up the other runs.
-                lifecycle.check_folder(job.folder, settings, cell.config)
-            folders = cell.config.names.folders
-            runs.append(PlannedRun(job, settings, folders, cell.memory_bytes, cuda_bytes))
+                checked = None if accept_edits else cell.code
+                lifecycle.check_folder(job.folder, settings, cell.config, checked)
+            needs = cell.memory_bytes, cuda_bytes
+            runs.append(PlannedRun(job, settings, cell.code.folders, *needs, cell.code))
     return Plan(runs, study.cpus, local, slurm)
 
 

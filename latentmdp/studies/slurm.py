@@ -15,7 +15,6 @@ import submitit
 
 from latentmdp.errors import RunError, UserError
 from latentmdp.studies.jobs import Job
-from latentmdp.studies.worker import Worker
 
 if TYPE_CHECKING:  # The status view imports this module, and planning needs TensorFlow.
     from latentmdp.studies.plan import Plan, PlannedRun
@@ -79,7 +78,7 @@ def submit(plan: "Plan", runs: Sequence["PlannedRun"], root: Path) -> str:
         setup=list(settings.setup),
         additional_parameters=options,
     )
-    workers = [Worker(run.job, run.import_folders, needs_gpu=_needs_gpu(plan)) for run in runs]
+    workers = [run.worker(needs_gpu=_needs_gpu(plan)) for run in runs]
     try:
         with _outside_any_job():
             submitted = executor.submit_array(workers)

@@ -4,11 +4,14 @@ import dataclasses
 import os
 import signal
 import sys
+from pathlib import Path
 
 import submitit
 
 from latentmdp import cli
-from latentmdp.errors import StoppedError
+from latentmdp.config import trust
+from latentmdp.errors import StoppedError, UserError
+from latentmdp.storage import files, kept_code
 from latentmdp.studies.jobs import Job
 
 
@@ -20,6 +23,8 @@ class Worker(submitit.helpers.Checkpointable):
     import_folders: list[str]
     gpu: str | None = None  # None leaves the choice to the scheduler.
     needs_gpu: bool = False
+    digests: dict[Path, str] | None = None  # Of the user's modules, when the study was checked.
+    trust_code: bool = False
 
     def __call__(self) -> None:
         if self.gpu is not None:
@@ -47,14 +52,21 @@ class Worker(submitit.helpers.Checkpointable):
 
     def _launch(self) -> None:
         try:
+            self._check_code()
             cli.load_tensorflow()
             from latentmdp.runs import gpus, launch
 
             if self.needs_gpu:
                 gpus.require()
-            launch.train([self.job.file(".gin")], root_dir=self.job.folder.path)
+            with trust.granting(self.trust_code):
+                launch.train([self.job.file(".gin")], root_dir=self.job.folder.path)
         finally:  # A sweep repeats its SIGTERM, which must not cut short the noting of the state.
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
+
+    def _check_code(self) -> None:
+        for path, digest in (self.digests or {}).items():
+            if kept_code.digest(files.read(path)) != digest:
+                raise UserError(f"{path} was edited while this run waited. Run the sweep again.")
 
 
 def _interrupt(number: int, _: object) -> None:

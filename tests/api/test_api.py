@@ -3,15 +3,15 @@ import sys
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from numpy.testing import assert_allclose
 
 import latentmdp
-from latentmdp import evaluate
-from latentmdp.api.run import State
+from latentmdp import State, evaluate
 from latentmdp.errors import UserError
 from latentmdp.runs import opening
 from latentmdp.storage.checkpoints import Checkpoints
-from tests.helpers import STORED, Built
+from tests.helpers import STORED, Built, lines
 
 _USE_EXPORT = """
 import sys, numpy as np, tensorflow as tf
@@ -93,6 +93,52 @@ def test_leading_axes_are_batch_axes(runs):
     assert_allclose(run.act(state)[1, 2], run.act(one), atol=1e-5)
 
 
+def test_a_list_of_states_is_a_batch(runs):
+    run = runs["sac"]
+    batch = states(run.spec, 2)
+    assert_allclose(run.encode([State(*x) for x in zip(*batch, strict=True)]), run.encode(batch))
+
+
+def test_a_plain_frame_is_read_as_the_first_view_of_an_observation(runs):
+    run = runs["sac"]
+    observation = run.make_env().reset(seed=0)[0]
+    frame, context = observation["pixels"][0], observation["context"][0]
+    np.testing.assert_equal(run.observe(frame, context=context), run.observe(observation))
+    with pytest.raises(UserError, match=r"reads 2 numbers.*Give them as `context`"):
+        run.observe(frame)
+
+
+def test_the_model_has_gradients_with_respect_to_pixels(runs):
+    run = runs["sac"]
+    state = states(run.spec, 2)
+    pixels, nudge = tf.constant(state.pixels, tf.float32), 0.1
+
+    def first_number(pixels):
+        return run.model.encode(pixels, tf.constant(state.context)).latent[0, 0]
+
+    with tf.GradientTape() as tape:
+        tape.watch(pixels)
+        number = first_number(pixels)
+    assert_allclose(number, run.encode(state)[0, 0], atol=1e-5)
+    slope = tape.gradient(number, pixels)
+    rise = first_number(pixels + nudge * tf.sign(slope)) - number
+    assert float(rise) == pytest.approx(nudge * np.abs(slope).sum(), rel=0.05)
+    assert rise > 0
+
+
+def test_a_run_gives_its_metrics_and_scores_its_weights_as_they_now_are():
+    run = latentmdp.load(STORED / "sac")
+    assert [x["frames"] for x in run.metrics] == [x["frames"] for x in lines(STORED / "sac")]
+    changes = ["ControlEnv.task = 'point_mass_easy'", "ControlEnv.eval_angles = (30,)"]
+    before = run.evaluate(changes)
+    assert before["eval/return"] == before["eval/return/angle_+30"] > 0
+    assert run.evaluate(changes) == before
+    for weight in run.model.encoder.weights:
+        weight.assign(-weight)
+    assert run.evaluate(changes) != before
+    assert not (STORED / "sac/evaluations").exists()
+
+
 def test_wrong_inputs_are_named(runs):
     run = runs["c51"]
     pixels, context = state = states(run.spec, 2)
@@ -102,6 +148,12 @@ def test_wrong_inputs_are_named(runs):
         "`context` must have shape": lambda: run.encode(State(pixels, np.zeros((2, 2)))),
         "`actions` must have shape": lambda: run.roll_out(run.encode(state), [0, 1, 2]),
         "must be integers in": lambda: run.roll_out(run.encode(state), [[0, 99]]),
+        r"run.observe\(observation\) makes one": lambda: run.act({"pixels": pixels[0, 0]}),
+        "not this ndarray": lambda: run.act(pixels[0, 0]),
+        "is float64 from 0 to .* reads uint8 from 0 to 255": lambda: run.observe(
+            pixels[0, 0] / 255
+        ),
+        "is int64 from 256 ": lambda: run.observe(pixels[0, 0].astype(int) + 256),
     }
     for cause, call in faults.items():
         with pytest.raises(UserError, match=cause):

@@ -14,13 +14,14 @@ from concurrent import futures
 import numpy as np
 import pytest
 
+import latentmdp
 from latentmdp import stops
 from latentmdp.envs import slots
 from latentmdp.envs.donut import DonutWorld
 from latentmdp.envs.pool import Pool
 from latentmdp.errors import RunError, StoppedError
 from latentmdp.storage.checkpoints import Checkpoints
-from tests.faults import no_pictures, run, stop_at  # noqa: F401
+from tests.faults import CATCH, QUICK, no_pictures, run, stop_at  # noqa: F401
 from tests.helpers import ROOT, lines
 
 _AWKWARD = '''
@@ -81,6 +82,24 @@ def test_a_hang_up_saves(tmp_path):
         signal.signal(signal.SIGHUP, previous)
     assert Checkpoints(tmp_path / "plain/checkpoints").load().frames == 300
     assert signal.getitimer(signal.ITIMER_REAL) == (0, 0)
+
+
+def test_only_true_from_a_callback_stops_a_run(tmp_path):
+    def logs(line):
+        return 17  # As `file.write` does.
+
+    run = latentmdp.fit(CATCH, QUICK, tmp_path, [logs, lambda line: np.sqrt(line["frames"]) > 14])
+    assert run.frames == 200
+
+
+@pytest.mark.parametrize("kind", [ConnectionError, KeyboardInterrupt])
+def test_a_run_saves_before_it_passes_on_a_callbacks_error(tmp_path, kind):
+    def fails(line):
+        raise kind("the logger is down")
+
+    with pytest.raises(kind, match="the logger is down"):
+        latentmdp.fit(CATCH, QUICK, tmp_path, [fails])
+    assert Checkpoints(tmp_path / "checkpoints").load().frames == 100
 
 
 def test_a_worker_outlives_signals_from_its_first_instant(monkeypatch):

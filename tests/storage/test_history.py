@@ -4,8 +4,15 @@ import csv
 import errno
 import fcntl
 import json
+import os
+import platform
 import shutil
+import threading
+import time
+import types
+from pathlib import Path
 
+import psutil
 import pytest
 import tensorflow as tf
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
@@ -205,5 +212,43 @@ def test_a_file_system_without_flock_trains_and_still_refuses_a_live_folder(
     # A killed process leaves its note, and its id may go to another one.
     (unfinished / ".lock.owner").write_text(note.rpartition(" ")[0] + " 0.01\n")
     assert run(unfinished) == 0
-    assert "has no flock" in capsys.readouterr().err
     assert not locks.is_held(unfinished / ".lock")
+
+
+@pytest.mark.parametrize("mounted", ["noflock", "localflock"])
+def test_a_second_machine_is_refused_until_the_first_falls_silent(
+    unfinished, monkeypatch, capsys, mounted
+):
+    def flock(*_):  # Either way, no machine's lock keeps another out.
+        if mounted == "noflock":
+            raise OSError(errno.ENOSYS, "Function not implemented")
+
+    mount = types.SimpleNamespace(mountpoint=str(unfinished), opts=f"rw,{mounted}")
+    monkeypatch.setattr(fcntl, "flock", flock)
+    monkeypatch.setattr(psutil, "disk_partitions", lambda all: [mount])
+    note = unfinished / ".lock.owner"
+    with RunFolder(unfinished).locked():
+        left = note.read_text()
+        monkeypatch.setattr(platform, "node", lambda: "second")
+        assert run(unfinished) == 2
+    assert f"{note} names it and its machine" in capsys.readouterr().err
+    note.write_text(left)
+    os.utime(note, (0, time.time() - locks.LEASE_SECONDS))
+    assert run(unfinished) == 0
+
+
+def test_a_live_process_renews_its_note(tmp_path, monkeypatch):
+    renewed = threading.Event()
+    monkeypatch.setattr(locks, "_flock", lambda *_: None)
+    monkeypatch.setattr(locks, "LEASE_SECONDS", 0.1)
+    monkeypatch.setattr(Path, "touch", lambda path: path.name == ".lock.owner" and renewed.set())
+    with RunFolder(tmp_path).locked():
+        assert renewed.wait(30)
+
+
+def test_extending_a_run_says_that_its_schedules_stay(finished, capsys):
+    assert run(finished, LONGER) == 0
+    said = (
+        "from 1,200 to 1,600 frames. Any schedule keeps its own length: C51.epsilon_decay = (200, "
+    )
+    assert said in capsys.readouterr().err
