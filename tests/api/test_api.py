@@ -11,7 +11,8 @@ from latentmdp import State, evaluate
 from latentmdp.errors import UserError
 from latentmdp.runs import opening
 from latentmdp.storage.checkpoints import Checkpoints
-from tests.helpers import STORED, Built, lines
+from tests.faults import no_pictures  # noqa: F401
+from tests.helpers import STORED, Built, tiny
 
 _USE_EXPORT = """
 import sys, numpy as np, tensorflow as tf
@@ -126,17 +127,19 @@ def test_the_model_has_gradients_with_respect_to_pixels(runs):
     assert rise > 0
 
 
-def test_a_run_gives_its_metrics_and_scores_its_weights_as_they_now_are():
-    run = latentmdp.load(STORED / "sac")
-    assert [x["frames"] for x in run.metrics] == [x["frames"] for x in lines(STORED / "sac")]
-    changes = ["ControlEnv.task = 'point_mass_easy'", "ControlEnv.eval_angles = (30,)"]
-    before = run.evaluate(changes)
-    assert before["eval/return"] == before["eval/return/angle_+30"] > 0
-    assert run.evaluate(changes) == before
+def test_a_run_gives_its_metrics_and_scores_its_weights_as_they_now_are(tmp_path):
+    short = [*tiny("walker"), "train.num_frames = 16", "train.eval_episodes = 1"]
+    run = latentmdp.fit(
+        "gin_configs/sac_walker.gin", [*short, "ControlEnv.eval_angles = (0,)"], tmp_path
+    )
+    logged, scored = run.metrics
+    assert (logged["frames"], logged["updates"]) == (16, 0)
+    assert run.evaluate()["eval/return"] == scored["eval/return"] > 0
+    assert "eval/return/angle_+30" in run.evaluate("ControlEnv.eval_angles = (30,)")
     for weight in run.model.encoder.weights:
         weight.assign(-weight)
-    assert run.evaluate(changes) != before
-    assert not (STORED / "sac/evaluations").exists()
+    assert run.evaluate()["eval/return"] != scored["eval/return"]
+    assert not (tmp_path / "evaluations").exists()
 
 
 def test_wrong_inputs_are_named(runs):

@@ -25,6 +25,17 @@ def test_physics_rewards_and_pictures_are_dm_controls_own():
     assert np.abs(observation["pixels"][0].astype(int) - step.observation["front_close"]).mean() < 2
 
 
+def test_a_stack_is_built_as_dm_control_builds_it_at_every_reset():
+    ours = tasks.load(*tasks.find("reassemble_3_bricks_fixed_order"))
+    from dm_control import manipulation
+
+    plain = manipulation.load("reassemble_3_bricks_fixed_order_features")
+    plain.reset()
+    ours.reset()
+    assert_allclose(*(x.physics.model.body_pos[:, 2] for x in (ours, plain)), atol=1e-9)
+    assert_allclose(*(x.physics.data.xpos[-6:, 2] for x in (ours, plain)), atol=1e-9)
+
+
 def test_success_is_the_hand_at_the_target():
     env = ControlEnv("Reach-Site-vision", image_size=8, action_repeat=1)
     env.reset(seed=0)
@@ -34,7 +45,7 @@ def test_success_is_the_hand_at_the_target():
     assert env.step(np.zeros(9))[1:] == (1, False, False, {"success": True})
 
 
-@pytest.mark.parametrize("task", ["lift_brick", "stack_2_of_3_bricks_random_order"])
+@pytest.mark.parametrize("task", ["stack_3_bricks", "stack_2_of_3_bricks_random_order"])
 def test_an_episode_depends_only_on_its_seed(task):
     def play(seed):
         return env.reset(seed=seed)[0], env.step(np.ones(9))[:2]

@@ -10,7 +10,6 @@ from latentmdp.errors import RunError, UserError, suggest
 
 _EGL_PACKAGES = "libegl1 libgl1 libopengl0 libegl-mesa0 libgl1-mesa-dri"
 MANIPULATION = "manipulation"  # The domain of all those tasks.
-_MANIPULATION_SECONDS = 10.0  # The time limit that `manipulation.load` sets.
 
 
 def _suite() -> Any:
@@ -33,11 +32,15 @@ def all_tasks() -> dict[str, tuple[str, str]]:
     return {f"{domain}_{task}": (domain, task) for domain, task in _suite().ALL_TASKS}
 
 
-def manipulation_tasks() -> list[str]:
+def _manipulation() -> Any:
     _suite()
-    from dm_control import manipulation
+    from latentmdp.envs.control import manipulation
 
-    return [x.removesuffix("_features") for x in manipulation.get_environments_by_tag("features")]
+    return manipulation
+
+
+def manipulation_tasks() -> list[str]:
+    return _manipulation().NAMES
 
 
 def find(name: str) -> tuple[str, str]:
@@ -55,17 +58,9 @@ def find(name: str) -> tuple[str, str]:
 
 def load(domain: str, task: str, seed: int = 0) -> Any:
     """The dm_control environment. Its resets keep its model, which `seed` draws if it is random."""
-    if domain != MANIPULATION:
-        return _suite().load(domain, task, task_kwargs={"random": seed})
-    from dm_control import composer
-    from dm_control.manipulation.shared import registry
-
-    made = registry.get_constructor(f"{task}_features")()
-    env = composer.Environment(
-        made, _MANIPULATION_SECONDS, seed, recompile_mjcf_every_episode=False
-    )
-    env.reset()  # The first one settles the model.
-    return env
+    if domain == MANIPULATION:
+        return _manipulation().Environment(task, seed)
+    return _suite().load(domain, task, task_kwargs={"random": seed})
 
 
 def changes_model(task: str) -> bool:
