@@ -208,7 +208,7 @@ def _announce_extension(experiment: Experiment, operative: str, before: int) -> 
     schedules = [
         f"{key} = {value}"
         for key, value in gin_files.values(operative).items()
-        if value and key.endswith(("_frames", ".epsilon_decay"))
+        if value and value is not True and key.endswith(("_frames", ".epsilon_decay"))
         if key.rpartition(".")[0].rpartition("/")[2] not in others
     ]
     log.warning(

@@ -248,7 +248,5 @@ def test_a_live_process_renews_its_note(tmp_path, monkeypatch):
 
 def test_extending_a_run_says_that_its_schedules_stay(finished, capsys):
     assert run(finished, LONGER) == 0
-    said = (
-        "from 1,200 to 1,600 frames. Any schedule keeps its own length: C51.epsilon_decay = (200, "
-    )
-    assert said in capsys.readouterr().err
+    said = "from 1,200 to 1,600 frames. Any schedule keeps its own length: C51.epsilon_decay = "
+    assert f"{said}(200, 8000).\n" in capsys.readouterr().err
