@@ -1,5 +1,6 @@
 """Fine-tuning: a run that starts from another's weights."""
 
+import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -30,6 +31,10 @@ def donor(tmp_path_factory):
 def heir(donor, folder, parts, *bindings):
     start = [f"train.init_from = '{donor.root_dir}'", f"train.init_parts = '{parts}'"]
     return untrained(folder, *start, *bindings)
+
+
+def test_the_whole_agent_carries_its_policy_and_its_critics(donor, tmp_path):
+    np.testing.assert_equal(weights(heir(donor, tmp_path, "agent")), weights(donor))
 
 
 def test_an_encoder_moves_to_other_actions_and_names_what_does_not_fit(donor, tmp_path, caplog):
