@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from latentmdp.agents.optimization import follow
-from latentmdp.config import gin_files
+from latentmdp.config import gin_files, migrations
 from latentmdp.errors import RunError, UserError
 from latentmdp.networks import parts
 from latentmdp.runs import opening
@@ -15,7 +15,7 @@ from latentmdp.runs.experiment import Experiment
 # These parameters change what the same weights compute, and no shape need give that away.
 _MEANINGS = {
     *("pixel_range", "context_scale", "activation", "padding", "convolutions", "unit_range"),
-    *("max_std", "shrinks", "max_value", "reward_from"),
+    *("max_std", "shrinks", "max_value", "reward_from", "normalized"),
 }
 
 log = logging.getLogger(__name__)
@@ -73,7 +73,9 @@ def _other_meanings(
         if (scale := donor.agent.reward_scale) != agent.reward_scale:
             key = f"{type(agent).__name__}.reward_scale"
             yield f"{key}: {scale} there, and {agent.reward_scale} here"
-    there, here = (gin_files.values(x.maker.operative()) for x in (donor, experiment))
+    there, here = (
+        migrations.current(gin_files.values(x.maker.operative())) for x in (donor, experiment)
+    )
     classes = {type(user).__name__ for user in users}
     for key in sorted(there.keys() & here.keys()):
         name, _, parameter = key.rpartition(".")
