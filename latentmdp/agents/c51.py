@@ -1,5 +1,6 @@
 """C51 (Bellemare et al. 2017), as in Dopamine and the DeepMDP paper's Appendix C."""
 
+import math
 from collections.abc import Sequence
 from typing import Annotated, Literal
 
@@ -31,7 +32,8 @@ class C51(Agent):
         objectives: The auxiliary losses.
         hidden: Widths of the head's hidden layers.
         atoms: Points in the support of the return.
-        max_value: The support spans ± this.
+        max_value: The support spans ± this, evenly. None gives ± 1 / (1 - γ), with the atoms evenly
+            spaced in ln(1 + |x|), so that small returns and large ones can both be told apart.
         discount: γ for one agent step.
         n_step: Rewards summed before the target takes over.
         max_shift: Random shifts of the sampled images, in pixels.
@@ -63,7 +65,7 @@ class C51(Agent):
         objectives: Sequence[Objective] = (),
         hidden: Sequence[Size] = (512,),
         atoms: Annotated[int, Range(2, 100_000)] = 51,
-        max_value: Positive = 10.0,
+        max_value: Positive | None = None,
         discount: Discount = 0.99,
         n_step: Size = 3,
         max_shift: Count = 0,
@@ -104,7 +106,9 @@ class C51(Agent):
         if dueling:
             self.heads["projection"] = self.head.project
             self.heads["target_projection"] = self.target_head.project
-        self.support = tf.linspace(-max_value, max_value, atoms)
+        reach = max_value or math.log1p(1 / (1 - discount))
+        even = tf.linspace(-reach, reach, atoms)
+        self.support = even if max_value else tf.sign(even) * tf.math.expm1(tf.abs(even))
         self._learning_rate, self._adam_epsilon = learning_rate, adam_epsilon
         self._target_period, self._encoder_loss = target_period, encoder_loss
         self._epsilon_train, self._epsilon_eval = epsilon_train, epsilon_eval

@@ -29,7 +29,7 @@ _NOW_NONE = {
     **{f"{agent}.encoder": Reference("Encoder", False) for agent in ("SAC", "C51", "DrQV2")},
     **{f"{objective}.model": Reference("DeepMDP", True) for objective in ("RCB", "DBC")},
 }
-_OWN_ENVS = "ControlEnv", "AtariEnv", "DonutWorld"  # These have always counted their frames.
+_OWN_ENVS = "ControlEnv", "AtariEnv", "DonutWorld"  # These give images, and count their frames.
 _MARK = "# Parameters for train:"
 
 
@@ -54,16 +54,18 @@ def upgraded(statements: Sequence[Statement]) -> Iterator[Statement]:
 
 def current(stored: Mapping[str, Any]) -> dict[str, Any]:
     """A stored config's values by key, as today's code must be given them."""
-    values, formers = dict(stored), FORMER
-    env = getattr(stored.get("train.env"), "name", "")
+    values, formers, now_none = dict(stored), FORMER, _NOW_NONE
+    env, data = (getattr(stored.get(f"train.{key}"), "name", "") for key in ("env", "data"))
     if env not in _OWN_ENVS or stored.get("train.wrappers"):
         formers = FORMER | {"Observations.count_skipped_frames": False}
+    elif data != "Dataset" and not stored.get("ControlEnv.true_state"):
+        now_none = _NOW_NONE | {"Encoder.layer_norm": True}
     for name in dict.fromkeys(key.rpartition(".")[0] for key in stored):
         scope, slash, selector = name.rpartition("/")
         for key, former in formers.items():
             if key.startswith(f"{selector}."):
                 values.setdefault(scope + slash + key, former)
     for key, value in stored.items():
-        if _NOW_NONE.get(key.rpartition("/")[2]) == value:
+        if now_none.get(key.rpartition("/")[2]) == value:
             values[key] = None
     return values

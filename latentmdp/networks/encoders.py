@@ -56,7 +56,8 @@ class Encoder(keras.layers.Layer):
         trunk: The width of a LayerNorm and ELU layer before the latent. The agent then reads the
             trunk, and the objectives read the latent.
         latent_size: None leaves the last feature map as the latent.
-        layer_norm: Whether the latent is normalised.
+        layer_norm: Whether the latent is normalised. None means where there is an image, since it
+            would hide the length of a lone vector.
         activation: Of the latent.
         context_scale: Multiplies the context, whose few numbers join hundreds of features.
             0 hides it.
@@ -81,7 +82,7 @@ class Encoder(keras.layers.Layer):
         patch: tuple[Size, Size] | None = None,
         trunk: Size | None = None,
         latent_size: Size | None = 50,
-        layer_norm: bool = True,
+        layer_norm: bool | None = None,
         activation: Activation = "linear",
         context_scale: Weight = 1.0,
         pixel_range: tuple[float, float] = (0.0, 1.0),
@@ -113,7 +114,8 @@ class Encoder(keras.layers.Layer):
             for index, sizes in enumerate(_DBC if convolutions is None else convolutions)
         ]
         self.trunk = dense(trunk, "trunk", "elu", layer_norm=True) if trunk else None
-        self.head = dense(latent_size, "latent", activation, layer_norm) if latent_size else None
+        normalized, self._layer_norm = layer_norm is not False, layer_norm
+        self.head = dense(latent_size, "latent", activation, normalized) if latent_size else None
         self._has_image, self._trims = True, convolutions is None
 
     def keep_context(self, has_image: bool) -> None:
@@ -124,6 +126,8 @@ class Encoder(keras.layers.Layer):
         )
         if not has_image:
             self.standardize, self.patch, self.convolutions = None, None, []
+            if self.head:
+                self.head.layer_norm = bool(self._layer_norm)
 
     def build(self, pixels_shape: Sequence[int], context_shape: Sequence[int]) -> None:
         if not self._has_image:

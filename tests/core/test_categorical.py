@@ -19,3 +19,9 @@ def test_mass_and_clipped_mean_are_kept():
     projected = project(tf.cast(atoms, tf.float32), tf.cast(mass, tf.float32), SUPPORT).numpy()
     assert_allclose(projected.sum(1), 1, atol=1e-5)
     assert_allclose(projected @ SUPPORT.numpy(), (atoms.clip(-10, 10) * mass).sum(1), atol=1e-4)
+
+
+def test_an_uneven_support_keeps_the_mass_and_the_mean():
+    support = tf.constant([-4.0, 0.0, 1.0, 5.0])
+    found = project(tf.constant([[-1.0, 2.0]]), tf.constant([[0.5, 0.5]]), support)
+    assert_allclose(found, [[0.125, 0.375, 0.375, 0.125]])
