@@ -14,7 +14,7 @@ from typing import Any
 
 from tqdm.contrib.logging import logging_redirect_tqdm
 
-from latentmdp import stops
+from latentmdp import caches, stops
 from latentmdp.errors import RunError, StoppedError, UserError
 
 
@@ -84,11 +84,12 @@ def run(command: Callable[[], object]) -> int:
 
 
 def load_tensorflow() -> None:
-    """Imports TensorFlow with oneDNN on, and quietly unless TF_CPP_MIN_LOG_LEVEL is set."""
+    """Imports TensorFlow with oneDNN and a cache, quietly unless TF_CPP_MIN_LOG_LEVEL is set."""
     if "tensorflow" in sys.modules:
         return
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     os.environ["KERAS_BACKEND"] = "tensorflow"
+    os.environ["TF_XLA_FLAGS"] = caches.xla_flags(os.environ.get("TF_XLA_FLAGS", ""))
     stderr = os.dup(2)
     if "TF_CPP_MIN_LOG_LEVEL" not in os.environ:
         os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"

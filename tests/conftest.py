@@ -1,5 +1,6 @@
 import logging
 import os
+import tempfile
 
 import pytest
 import submitit  # noqa: F401  # Imported within a test, it closes the stream that pytest captures.
@@ -8,6 +9,8 @@ from latentmdp import cli
 
 if not os.environ.get("LATENTMDP_TEST_GPU"):  # A GPU rounds otherwise, and not alike each time.
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
+_CACHE = tempfile.TemporaryDirectory()
+os.environ["XDG_CACHE_HOME"] = _CACHE.name
 cli.load_tensorflow()
 
 import tensorflow as tf  # noqa: E402

@@ -46,7 +46,7 @@ class OnlineReplay(Source):
 
     def __init__(self) -> None:
         self._pool: Pool | None = None
-        self._on_device = False
+        self._on_device = self._flags_success = False
         self._actions: Any = None  # Those of a tick that has started and has not finished.
 
     def prepare(
@@ -157,6 +157,10 @@ class OnlineReplay(Source):
             episode.over = bool(rows[stream]["last"])
             if episode.over:
                 scores.append(episode.score)
+        # Some environments speak up only on success, so after that silence is a failure.
+        flags = [float(row["success"]) for row in rows.values() if row["last"]]
+        self._flags_success |= not all(map(math.isnan, flags))
+        self.successes = tuple(float(x > 0) for x in flags) if self._flags_success else ()
         self.ring.add(self._tick(list(rows.values()), self._actions))
         self._actions = None
         return scores
@@ -186,6 +190,7 @@ class OnlineReplay(Source):
             | ({} if self._actions is None else {"chosen": self._actions})
             | {
                 "steps": self._steps,
+                "flags_success": self._flags_success,
                 "ticks": self.ring.stop,
                 "episode": [episode.number for episode in self._episodes],
                 "score": [episode.score for episode in self._episodes],
@@ -218,6 +223,7 @@ class OnlineReplay(Source):
 
     def _restore(self, saved: Saved) -> None:
         state = saved.state
+        self._flags_success = bool(state.get("flags_success", False))
         for start, rows in saved.replay:
             self.ring.restore(start, rows)
         self._steps, self._actions = int(state["steps"]), state.get("chosen")

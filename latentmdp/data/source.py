@@ -64,12 +64,14 @@ class Source:
         offline: Whether its data is fixed. It then needs no environment, and has `describe`.
         prefetches: Whether its batches may be drawn ahead of their updates, and several at once.
         memory_use: What its memory is for, and the binding that lessens it.
+        successes: For each episode that the last tick ended, 1 or 0 if its environment says.
     """
 
     ring: Ring | None = None
     offline = False
     prefetches = True
     memory_use = ("replay", "train.replay_capacity")
+    successes: tuple[float, ...] = ()
 
     def describe(self, reading: Reading, of_env: Interface | None) -> Interface:
         """The observations and actions of an offline source."""

@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import wrappers
 
 from latentmdp.envs.observations import leaves, stack_size
+from latentmdp.envs.slots import SUCCESS_KEYS
 from latentmdp.errors import UserError
 from latentmdp.ranges import Range, Size
 
@@ -61,10 +62,18 @@ class GymEnv(gymnasium.Wrapper):
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         total: Any = 0.0
+        flags = []
         for _ in range(self.action_repeat):
-            observation, reward, terminated, truncated, _ = self.env.step(action)
+            observation, reward, terminated, truncated, info = self.env.step(action)
+            flags += [info[key] for key in SUCCESS_KEYS if key in info]
             total += np.asarray(reward, float)
             if terminated or truncated:
                 break
-        # Its info is dropped: a `score` there need not mean what it does to the loop.
-        return observation, total[()], terminated, truncated, {}
+        # The rest of its info is dropped: a `score` there need not mean what it does to the loop.
+        return (
+            observation,
+            total[()],
+            terminated,
+            truncated,
+            {"success": any(flags)} if flags else {},
+        )

@@ -16,6 +16,7 @@ from latentmdp.envs.observations import Observations, Reading, leaves
 from latentmdp.errors import EnvError
 
 EnvFactory = Callable[[], gymnasium.Env]
+SUCCESS_KEYS = ("success", "is_success")
 _LARGEST = float(np.finfo(np.float32).max)
 OLD_GYM = (
     "That is the old Gym interface. In Gymnasium's, reset(seed=, options=) returns (observation, "
@@ -75,7 +76,7 @@ class Slot:
         self.env, self._reading = env, reading or Reading(Observations())
         self.layout, self.actions = self._reading.of_env(env), Actions.of(env.action_space)
         self._spaces = dict(leaves(env.observation_space))
-        self._step, self._warned = 0, set[Part]()
+        self._step, self._warned, self._success = 0, set[Part](), np.nan
 
     def run(self, command: Command) -> Row:
         """Resets or steps the environment.
@@ -83,11 +84,12 @@ class Slot:
         The row's `reward` is for learning and its `score` for reporting. They differ where the
         environment puts a `score` in its info, as Atari does. `terminal` stops the bootstrap and
         `last` ends the episode; an info's `terminal` sets the first without the second.
+        `success` says whether any info of the episode has flagged that. It is NaN if none says.
         """
         if isinstance(command, Trial):
             return self._try_out()
         if isinstance(command, Reset):
-            self._step = 0
+            self._step, self._success = 0, np.nan
             self.observation, info = self._call(2, "reset", **command._asdict())
             reward, terminated, truncated = 0.0, False, False
         else:
@@ -100,6 +102,8 @@ class Slot:
         reward = self._number("a reward", reward)
         ended, cut = self._number("terminated", terminated), self._number("truncated", truncated)
         score = self._number("info['score']", info.get("score", reward))
+        for key in (x for x in SUCCESS_KEYS if x in info):
+            self._success = np.fmax(self._success, self._number(f"info[{key!r}]", info[key]) > 0)
         return self._row(values, reward, score, ended or info.get("terminal", False), ended or cut)
 
     def blank_row(self) -> Row:
@@ -124,6 +128,7 @@ class Slot:
             "score": np.array(score, np.float64),
             "terminal": np.array(bool(terminal)),
             "last": np.array(bool(last)),
+            "success": np.array(self._success, np.float32),
         }
 
     def _call(self, count: int, method: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:

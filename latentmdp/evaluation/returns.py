@@ -176,5 +176,5 @@ class Returns(Evaluator):
                     video.append(np.concatenate(player.stacks[:contexts, -1], 1))
                     earned.append(scores[:contexts].copy())
             cut += sum(not row["last"] for row in player.rows.values())
-            flags += [float(row.get("success", np.nan)) for row in player.rows.values()]
+            flags += [float(row["success"]) for row in player.rows.values()]
         return _Played(scores.reshape(episodes, contexts).mean(0), video, earned, kept, cut, flags)

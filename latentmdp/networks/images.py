@@ -103,7 +103,7 @@ def patches_by_place(frames: tf.Tensor, size: int) -> tf.Tensor:
 
 def _move_runs(frames: tf.Tensor, shape: list[int], run: int, order: list[int]) -> tf.Tensor:
     """Transposes bytes that are read as [*shape, run]. The last axis must stay last."""
-    if run % 4:
+    if run % 4 or frames.dtype != tf.uint8:
         return tf.transpose(tf.reshape(frames, [*shape, run]), order)
     # Moving four bytes at a time is faster.
     words = tf.bitcast(tf.reshape(frames, [*shape, run // 4, 4]), tf.int32)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from latentmdp import caches
 from latentmdp.config import Config, differences, gin_files
 from latentmdp.envs.control import renderer
 from latentmdp.envs.control.distractors import catalog
@@ -239,6 +240,8 @@ def _explaining_failures(folder: Path) -> Iterator[None]:
         cause = f"cannot write {error.filename}: {error.strerror}"
     except (tf.errors.ResourceExhaustedError, tf.errors.PermissionDeniedError) as error:
         cause = str(error).strip()[-300:]
+    except (tf.errors.OutOfRangeError, tf.errors.DataLossError) as error:
+        cause = f"{error.message}. If a compiled program is damaged, delete {caches.folder('xla')}"
     else:
         return
     raise RunError(

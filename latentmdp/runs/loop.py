@@ -88,6 +88,7 @@ class Loop:
             contextlib.closing(self.metrics),
             contextlib.closing(profiler),
             contextlib.closing(Progress(self.frames, settings.length, settings.unit)) as bar,
+            self._saving_first(),
         ):
             while True:
                 if self._due("log", settings.log_every):
@@ -130,13 +131,14 @@ class Loop:
                 answer = (reply or self._agent.tick(acting, None))()
             if not answer.finite:
                 _finite(self._tally.means(), self.frames)
-        with self._saving_first():
-            self._source.start_tick(answer if acting else None)
+        self._source.start_tick(answer if acting else None)
         if not self._agent.stored_frames:
             self._learn(None)
-        with self._saving_first(), self._timed("wait"):
+        with self._timed("wait"):
             for score in self._source.finish_tick():
                 self._tally.add({"train/return": score})
+            for success in self._source.successes:
+                self._tally.add({"train/success": success})
 
     def _learn(self, acting: Acting | None) -> Callable[[], Reply] | None:
         """Starts the updates that are due. The first call also acts, and its reply is returned."""
@@ -162,12 +164,13 @@ class Loop:
 
     @contextlib.contextmanager
     def _saving_first(self) -> Iterator[None]:
-        """If an environment fails or hangs, the work so far is saved before that is raised."""
+        """Whatever goes wrong, the work since the last checkpoint is saved if it can be."""
         try:
             yield
         except Exception:
-            if self.updates:
-                self._save()
+            if self.frames > self._last["checkpoint"]:
+                with contextlib.suppress(Exception):  # Such as weights that have diverged.
+                    self._save()
             raise
 
     def _measure_untrained(self) -> None:
@@ -183,7 +186,6 @@ class Loop:
 
     def _log(self) -> None:
         scalars = _finite(self._tally.means(), self.frames)
-        self._tally.clear()
         if self.updates:
             rng = seeds.generator(self._settings.seed, "diagnose", self.frames)
             needs = Needs(self._needs.steps, self._agent.spec.views)
@@ -196,9 +198,11 @@ class Loop:
                 scalars = {k: x for k, x in scalars.items() if not k.startswith("model/")}
         scalars |= self._timed.take(self.frames)
         scalars["perf/memory_bytes"] = psutil.Process().memory_info().rss
-        self._on_line(self.metrics.write(self.frames, scalars | {"updates": self.updates}))
-        self._health.check(self.metrics.lines)
+        line = self.metrics.write(self.frames, scalars | {"updates": self.updates})
+        self._tally.clear()
         self._last["log"] = self.frames
+        self._on_line(line)
+        self._health.check(self.metrics.lines)
 
     def _evaluate(self) -> None:
         _finite(self._tally.means(), self.frames)
@@ -206,7 +210,7 @@ class Loop:
         if self._evaluates:
             with self._timed("eval"):
                 # If its environment hangs during a stop, training's state can still be saved.
-                with self._saving_first(), contextlib.suppress(StoppedError):
+                with contextlib.suppress(StoppedError):
                     evaluation = self._evaluator.run(
                         self._agent, self.frames, episodes, self._stopping
                     )

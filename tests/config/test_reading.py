@@ -103,7 +103,11 @@ def test_stored_settings_keep_their_values(name):
     with Experiment.read([STORED / name / "config.gin"]) as experiment:
         text = experiment.maker.operative()
     then, now = gin_files.values(stored), gin_files.values(text)
-    now_none = {"C51.encoder", "Encoder.layer_norm", "DeepMDP.next_latent"}  # None now says the same.
+    now_none = {
+        "C51.encoder",
+        "Encoder.layer_norm",
+        "DeepMDP.next_latent",
+    }
     assert {key for key in then if then[key] != now[key]} <= now_none
     assert config.differences(stored, text, experiment.config) == []
 

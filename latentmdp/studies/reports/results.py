@@ -16,7 +16,7 @@ from latentmdp import cli
 from latentmdp.config import gin_files, migrations
 from latentmdp.errors import DamagedError, UserError, suggest
 from latentmdp.evaluation.pictures.curves import series
-from latentmdp.storage import files
+from latentmdp.storage import files, kept_code
 from latentmdp.storage.folder import Line, RunFolder
 from latentmdp.studies import jobs
 from latentmdp.studies.reports import conditions, methods
@@ -45,6 +45,7 @@ class Result:
     place: int = 0  # Of its method in its study.
     identity: dict[str, Any] = dataclasses.field(default_factory=dict)  # See `methods.identity`.
     tested: dict[Condition, Score] = dataclasses.field(default_factory=dict)  # By `evaluate`.
+    code: kept_code.Digests = dataclasses.field(default_factory=dict)  # The user's own.
 
     @property
     def frames(self) -> int:
@@ -96,6 +97,7 @@ def collect(root: Path, metric: str | None = None) -> list[Result]:
     for result in (result for result in results if result.note):
         log.warning("Warning: %s: %s", result.folder, result.note)
     _tell_methods_apart([result for result in results if result.state != "damaged"])
+    _refuse_mixed_code([result for result in results if result.counts])
     seen: dict[tuple[str, str, str, int | None], Result] = {}
     for result in (result for result in results if result.state == "finished"):
         key = result.env, result.method, result.task, result.seed
@@ -167,6 +169,7 @@ def _read(
             remedy = "Running the sweep again writes it anew."
             raise DamagedError(planned, "it is missing, or cannot be read", remedy) from None
         raise folder.damaged_config() from None
+    result.code = folder.code_digests()
     result.tested = conditions.evaluated(folder.path, result.frames)
     if lost := (summary or {}).get("metrics_lost_until"):
         fault = f"it lost lines before frame {lost:,}, and the run went on without them"
@@ -219,6 +222,22 @@ def _tell_methods_apart(results: Sequence[Result]) -> None:
             group, methods.suffixes([x.identity for x in group]), strict=True
         ):
             result.method += suffix
+
+
+def _refuse_mixed_code(results: Sequence[Result]) -> None:
+    kinds: dict[tuple[str, str], list[Result]] = collections.defaultdict(list)
+    for result in results:
+        earlier = kinds[result.env, result.method]
+        for other in earlier:
+            edited = kept_code.edited(other.code, result.code)
+            if edited and kept_code.edited(result.code, other.code):
+                raise UserError(
+                    f"{other.folder} and {result.folder} are runs of {result.method}, but differ "
+                    f"in {', '.join(edited)}. Move one away. If the edit changes no result, repeat "
+                    "the command that trained them with --accept_edits."
+                )
+        if all(other.code != result.code for other in earlier):
+            earlier.append(result)
 
 
 def _fill_added_settings(results: Sequence[Result]) -> None:

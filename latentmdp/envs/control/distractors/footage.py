@@ -11,6 +11,7 @@ import cv2
 import imageio_ffmpeg
 import numpy as np
 
+from latentmdp import caches
 from latentmdp.envs.control.distractors import layouts
 from latentmdp.errors import UserError
 
@@ -25,8 +26,7 @@ class Clip:
         self._path, self._size, self._most = path, size, most
         marks = [(str(x.resolve()), x.stat().st_size, x.stat().st_mtime_ns) for x in self._sources]
         name = hashlib.sha256(repr((FORMAT, marks, size, most)).encode()).hexdigest()[:24]
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "latentmdp/backgrounds")
-        self._cached = cache.expanduser() / f"{name}.npy"
+        self._cached = caches.folder("backgrounds") / f"{name}.npy"
         self.frames()
 
     def frames(self) -> np.ndarray:
