@@ -24,11 +24,11 @@ FORMER: dict[str, Any] = {
 }
 # These values are what None stands for today.
 _NOW_NONE = {
-    "Encoder.convolutions": ((32, 3, 2), (32, 3, 1), (32, 3, 1), (32, 3, 1)),
     "DeepMDP.next_latent": "stopped",  # Under a relative distance it meant 'trained'.
     **{f"{agent}.encoder": Reference("Encoder", False) for agent in ("SAC", "C51", "DrQV2")},
     **{f"{objective}.model": Reference("DeepMDP", True) for objective in ("RCB", "DBC")},
 }
+_RETIRED = "ConvTransition.start_as_identity"  # It chose first weights, and those are stored.
 _OWN_ENVS = "ControlEnv", "AtariEnv", "DonutWorld"  # These give images, and count their frames.
 _MARK = "# Parameters for train:"
 
@@ -68,4 +68,4 @@ def current(stored: Mapping[str, Any]) -> dict[str, Any]:
     for key, value in stored.items():
         if now_none.get(key.rpartition("/")[2]) == value:
             values[key] = None
-    return values
+    return {key: value for key, value in values.items() if not key.endswith(_RETIRED)}

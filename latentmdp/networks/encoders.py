@@ -19,6 +19,7 @@ from latentmdp.networks.standardizing import Standardize
 from latentmdp.ranges import Size, Weight
 
 Convolution = tuple[Size, Size, Size]  # filters, kernel, stride
+_SMALL = 32
 _DBC = (32, 3, 2), (32, 3, 1), (32, 3, 1), (32, 3, 1)
 
 
@@ -49,7 +50,8 @@ class Encoder(keras.layers.Layer):
 
     Args:
         convolutions: (filters, kernel, stride) of each. None gives DBC's four of 32 filters, the
-            first with a stride of 2, or as many of those as a small image has room for.
+            first with a stride of 2. An image under 32 pixels gets a stride of 1, so that none of
+            its pixels is lost, and as many layers as it has room for.
         padding: Of the convolutions.
         patch: (filters, size) of a first layer on patches that do not overlap. It equals a
             convolution whose stride is its kernel, and runs as one matrix product.
@@ -138,6 +140,8 @@ class Encoder(keras.layers.Layer):
                 f"Encoder.patch of size {self.patch_size} does not tile a {height}×{width} image."
             )
         size = min(height, width) // (self.patch_size or 1)
+        if self._trims and size < _SMALL:
+            self.convolutions[0].strides = (1, 1)
         for index, layer in enumerate(self.convolutions):
             lost = layer.kernel_size[0] - 1 if layer.padding == "valid" else 0
             size = -((lost - size) // layer.strides[0])

@@ -85,7 +85,7 @@ def nested_patches(frames: tf.Tensor, size: int, levels: int) -> tf.Tensor:
     shape = [-1, height // side, *halves, size, width // side, *halves]
     order = [0, *(axis + gap for axis in range(1, levels + 2) for gap in (0, levels + 2))]
     order += [levels + 2, len(shape)]
-    tiles = _move_runs(frames, shape, run, order)
+    tiles = tf.transpose(tf.reshape(frames, [*shape, run]), order)
     return tf.reshape(tiles, [-1, height * width // size**2, size * run])
 
 
@@ -96,15 +96,6 @@ def patches_by_place(frames: tf.Tensor, size: int) -> tf.Tensor:
     The places run along each row of patches in turn.
     """
     _, height, width, channels = frames.shape
-    shape = [-1, height // size, size, width // size]
-    tiles = _move_runs(frames, shape, size * channels, [1, 3, 0, 2, 4])
+    shape = [-1, height // size, size, width // size, size * channels]
+    tiles = tf.transpose(tf.reshape(frames, shape), [1, 3, 0, 2, 4])
     return tf.reshape(tiles, [height * width // size**2, -1, size**2, channels])
-
-
-def _move_runs(frames: tf.Tensor, shape: list[int], run: int, order: list[int]) -> tf.Tensor:
-    """Transposes bytes that are read as [*shape, run]. The last axis must stay last."""
-    if run % 4 or frames.dtype != tf.uint8:
-        return tf.transpose(tf.reshape(frames, [*shape, run]), order)
-    # Moving four bytes at a time is faster.
-    words = tf.bitcast(tf.reshape(frames, [*shape, run // 4, 4]), tf.int32)
-    return tf.bitcast(tf.transpose(words, order), tf.uint8)

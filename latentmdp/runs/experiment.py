@@ -262,9 +262,9 @@ class Experiment:
         hours = updates * self.compiled.gradient_seconds(settings.batch_size) / 3600
         if hours > 1:
             log.warning(
-                "Warning: this config is meant for a GPU. On this CPU its updates will take some "
+                "Warning: this config is meant for a GPU. On this CPU it will take more than "
                 "%s hours. %s is made for a CPU.",
-                *(f"{hours:,.0f}", settings.cpu_config),
+                *(f"{hours:,.1f}", settings.cpu_config),
             )
 
     def restore(self, checkpoint: Checkpoint) -> None:

@@ -41,7 +41,7 @@ def test_the_paper_encoders_sizes_and_its_use_of_the_context():
 
 def test_an_image_that_is_too_small_is_refused():
     with pytest.raises(UserError, match="too small"):
-        Encoder()(pixels(1, 1, 14, 14, 1), tf.zeros([1, 0]))
+        Encoder([(4, 3, 2)] * 3)(pixels(1, 1, 14, 14, 1), tf.zeros([1, 0]))
 
 
 def test_the_patch_layer_is_a_strided_convolution():
@@ -136,10 +136,9 @@ def test_a_context_for_the_agent_alone_leaves_the_latent_as_it_is():
 
 @pytest.mark.parametrize("size", [1, 2, 3, 4])
 @pytest.mark.parametrize("gaussian", [False, True])
-@pytest.mark.parametrize("setting", ["start_as_identity", "predicts_change"])
-def test_a_conv_transition_can_start_by_predicting_no_change(size, gaussian, setting):
+def test_a_conv_transition_can_start_by_predicting_no_change(size, gaussian):
     latent = tf.random.uniform([3, 5, 4, 2], seed=0)
-    model = ConvTransition(size, gaussian, **{setting: True})
+    model = ConvTransition(size, gaussian, predicts_change=True)
     assert_allclose(model(latent, tf.eye(3)).mean[0], tf.reshape(latent, [3, -1]))
 
 
@@ -160,3 +159,18 @@ def test_a_standardizing_encoder_is_blind_to_a_fixed_background(patch):
     on_scenery = encoder(sprites + pixels(8, 8, 1) // 2, context, training=True).latent
     assert_allclose(on_scenery, on_black, atol=1e-4)
     assert np.std(on_black, 0).min() > 0.1
+
+
+@pytest.mark.parametrize("side", [3, 8, 20])
+def test_the_default_encoder_sees_every_corner_of_a_small_image(side):
+    images = np.full((5, 1, side, side, 1), 128, np.uint8)
+    images[[1, 2, 3, 4], 0, [0, 0, -1, -1], [0, -1, 0, -1]] = 255
+    latent = Encoder()(tf.constant(images), tf.zeros([5, 0])).latent.numpy()
+    assert np.abs(latent[1:] - latent[0]).max(1).min() > 1e-5
+
+
+def test_the_default_encoder_tells_a_vector_from_its_double():
+    encoder = Encoder()
+    encoder.keep_context(has_image=False)
+    latent = encoder(tf.zeros([2, 1, 1, 1, 1], tf.uint8), tf.constant([[1.0, 2], [2, 4]])).latent
+    assert_allclose(latent[1], 2 * latent[0], rtol=1e-5)

@@ -230,7 +230,9 @@ def test_a_gpus_config_says_how_long_a_cpu_would_take_before_it_plays(caplog):
         ["gin_configs/rcb_walker.gin"], [*tiny("rcb_walker"), longer]
     ) as experiment:
         opened(experiment)
-    assert re.search(r"some [\d,]+ hours. gin_configs/rcb_walker_narrow.gin is made", caplog.text)
+    assert re.search(
+        r"more than [\d,.]+ hours. gin_configs/rcb_walker_narrow.gin is made", caplog.text
+    )
 
 
 def test_making_an_agent_leaves_the_callers_generators_alone():
