@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import time
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, Protocol
 
@@ -11,15 +10,14 @@ import tensorflow as tf
 import threadpoolctl
 
 from latentmdp import seeds
-from latentmdp.agents import diagnostics
+from latentmdp.agents import diagnostics, weights
 from latentmdp.agents.base import Agent, Memory, Scalars, Step
 from latentmdp.agents.optimization import Adam, Optimizers, follow, without_branches
 from latentmdp.agents.packed_calls import PackedCalls
 from latentmdp.agents.tally import Tally
-from latentmdp.errors import UserError
 from latentmdp.networks import kernels, modes, parts
 from latentmdp.objectives import Batch
-from latentmdp.spec import ROW_ERRORS, Needs, Spec, Window
+from latentmdp.spec import ROW_ERRORS, Window
 
 _CHUNK = 64  # States that are encoded at once outside an update, to bound the memory.
 
@@ -87,14 +85,16 @@ class CompiledAgent:
             # BLAS's threads spin, so orthogonal weights took minutes where runs shared a machine.
             threadpoolctl.threadpool_limits(1, "blas"),
         ):
-            self._call_every_layer()
+            window = weights.made_up_window(self.spec, agent.needs)
+            batch = self.batch(window, tf.constant(self.key("update", 0)), tf.zeros([]))
+            weights.call_every_layer(agent, batch, self.initial_memory(2))
         for layer in frozen:
             layer.trainable = False
-        self.parts = _find_parts(agent)
+        self.parts = weights.find_parts(agent)
         for target, online in agent.targets():
             follow(target, online)
         self.optimizers = Optimizers({k: Adam(group) for k, group in agent.groups().items()})
-        self._check_groups()
+        weights.check_groups(self.optimizers, self.parts)
         self._update = kernels.program(self._traced_update, xla)
         self._tick = PackedCalls(self._traced_tick, lambda f: kernels.program(f, xla))
         self._latents = kernels.program(self._traced_latents, xla=False)
@@ -158,21 +158,6 @@ class CompiledAgent:
         """The latent of each of any number of states."""
         chunks = (slice(row, row + _CHUNK) for row in range(0, len(pixels), _CHUNK))
         return np.concatenate([self._latents(pixels[rows], context[rows]) for rows in chunks])
-
-    def gradient_seconds(self, rows: int) -> float:
-        """How long the gradients of a batch of that many rows take. It changes nothing."""
-        timed = min(rows, 32)
-        window = _made_up_window(self.spec, self.agent.needs, timed)
-
-        def gradients(window: Window) -> Any:
-            batch = self.batch(window, tf.constant([0, 0]), tf.zeros([]))
-            return self.agent.gradients(batch, self.optimizers)
-
-        function = kernels.program(gradients, self._xla)
-        function(window)
-        start = time.perf_counter()
-        function(window)
-        return (time.perf_counter() - start) * rows / timed
 
     def variables(self) -> dict[str, Any]:
         """Everything that learning changes, by its name in a checkpoint."""
@@ -255,65 +240,3 @@ class CompiledAgent:
 
     def _traced_diagnostics(self, window: Window, key: tf.Tensor, frames: tf.Tensor) -> Scalars:
         return diagnostics.measure(self.agent, self.batch(window, key, frames))
-
-    def _call_every_layer(self) -> None:
-        """Keras makes a layer's weights when it is first called."""
-        agent, window = self.agent, _made_up_window(self.spec, self.agent.needs)
-        batch = self.batch(window, tf.constant(self.key("update", 0)), tf.zeros([]))
-        batch.embedding(target=True)
-        agent.all_losses(batch)
-        # These reach the layers that no loss has called.
-        model = agent.model
-        batch.embedding()
-        calls = {"transition": model.step, "reward": model.reward, "continuation": model.continues}
-        for name, call in calls.items():
-            if name in model.parts():
-                call(batch.latent(), batch.action)
-        if agent.acts:
-            state = batch.pixels()[:2], batch.window.context[:2, 0, 0]
-            step = Step(*state, tf.ones(2, tf.bool), False, batch.frames, batch.seed("policy"))
-            agent.policy(step, tf.nest.map_structure(tf.constant, self.initial_memory(2)))
-
-    def _check_groups(self) -> None:
-        saved = set(map(id, parts.named_variables(self.parts).values()))
-        for name, adam in self.optimizers.items():
-            if name in self.parts:
-                raise UserError(f"The optimiser group {name!r} has the name of a layer. Rename it.")
-            if not saved.issuperset(map(id, adam.weights)):
-                raise UserError(
-                    f"The optimiser group {name!r} has weights that would not be saved. Keep "
-                    "their layers in attributes of the agent."
-                )
-
-
-def _find_parts(agent: Agent) -> dict[str, parts.Part]:
-    """A part of the model keeps its name there, also where an objective or the agent holds it."""
-    model = agent.model
-    found = {"encoder": model.encoder, "target_encoder": model.target_encoder}
-    found |= {f"model/{name}": part for name, part in model.parts().items() if name != "encoder"}
-    of_model = set(map(id, found.values()))
-    for index, objective in enumerate(agent.objectives):
-        found |= {
-            f"objective{index}/{k}": x for k, x in objective.layers() if id(x) not in of_model
-        }
-    known = set(map(id, found.values()))
-    for name, part in parts.held_by(agent):
-        if isinstance(part, parts.Part) and id(part) not in known:
-            if found.setdefault(name, part) is not part:
-                raise UserError(f"The name {name!r} is the world model's. Rename that attribute.")
-            known.add(id(part))
-    return found
-
-
-def _made_up_window(spec: Spec, needs: Needs, rows: int = 2) -> Window:
-    steps = needs.steps
-    shape = (rows, spec.frame_stack + steps, spec.views, *spec.frame_shape)
-    return Window(
-        pixels=np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8),
-        context=np.zeros((rows, steps + 1, spec.views, spec.context_size), np.float32),
-        action=np.zeros((rows, steps, spec.actions), np.float32),
-        reward=np.zeros((rows, steps), np.float32),
-        length=np.full(rows, steps, np.int32),
-        terminal=np.zeros(rows, bool),
-        partner=np.roll(np.arange(rows, dtype=np.int32), 1),
-    )

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import logging
 import math
 import threading
 from collections.abc import Iterator, Sequence
@@ -28,7 +27,7 @@ from latentmdp.errors import RunError, UserError
 from latentmdp.evaluation.evaluator import Evaluator
 from latentmdp.evaluation.returns import Returns
 from latentmdp.networks.parts import Part
-from latentmdp.runs import environments, machine, shipped, weight_limit  # noqa: F401  # It registers our classes.
+from latentmdp.runs import environments, estimate, machine, shipped, weight_limit  # noqa: F401  # It registers our classes.
 from latentmdp.runs.batches import Batches
 from latentmdp.runs.settings import Settings
 from latentmdp.storage.checkpoints import Checkpoint
@@ -36,9 +35,6 @@ from latentmdp.storage.migrations import migrate
 
 # Layers take their initialisers' seeds from Python's one generator, so threads must take turns.
 _seeding = threading.RLock()
-_MANY_UPDATES = 5000  # A run with fewer is not worth timing.
-
-log = logging.getLogger(__name__)
 
 
 class Experiment:
@@ -243,7 +239,8 @@ class Experiment:
         """Starts the data source, afresh or from a checkpoint. It must follow `build`."""
         settings, agent, on_device = self.settings, self.agent, False
         if settings.cpu_config and not self._on_gpu:
-            self._say_how_long()
+            repeat = slots.attribute(self.env, "action_repeat", 1) if self.env else 1
+            estimate.warn_if_slow(settings, self.compiled, repeat)
         self.source.open(self.compiled, saved)
         count = self._updates_per_call(self._wants_device)
         if self._wants_device:
@@ -252,20 +249,6 @@ class Experiment:
             on_device = self.source.move_to_device(self.compiled, 4 * machine.batch_bytes(*sizes))
         ahead = on_device or self._on_gpu if settings.prefetch is None else settings.prefetch > 0
         return Batches(self.source, settings, agent.needs, self._updates_per_call(on_device), ahead)
-
-    def _say_how_long(self) -> None:
-        settings = self.settings
-        repeat = slots.attribute(self.env, "action_repeat", 1) if self.env else 1
-        updates = settings.num_updates or settings.num_frames / repeat * settings.updates_per_step
-        if updates < _MANY_UPDATES:
-            return
-        hours = updates * self.compiled.gradient_seconds(settings.batch_size) / 3600
-        if hours > 1:
-            log.warning(
-                "Warning: this config is meant for a GPU. On this CPU it will take more than "
-                "%s hours. %s is made for a CPU.",
-                *(f"{hours:,.1f}", settings.cpu_config),
-            )
 
     def restore(self, checkpoint: Checkpoint) -> None:
         """Loads the agent's weights, targets and optimisers."""
