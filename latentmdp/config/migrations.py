@@ -20,6 +20,8 @@ FORMER: dict[str, Any] = {
     "Dataset.split": "order",
     "Encoder.bfloat16": False,
     "RewardModel.normalized": False,
+    "SAC.twins": "min",
+    "SAC.views": 1,
     "train.updates_per_call": 1,
 }
 # These values are what None stands for today.
@@ -28,7 +30,6 @@ _NOW_NONE = {
     **{f"{agent}.encoder": Reference("Encoder", False) for agent in ("SAC", "C51", "DrQV2")},
     **{f"{objective}.model": Reference("DeepMDP", True) for objective in ("RCB", "DBC")},
 }
-_RETIRED = "ConvTransition.start_as_identity"  # It chose first weights, and those are stored.
 _OWN_ENVS = "ControlEnv", "AtariEnv", "DonutWorld"  # These give images, and count their frames.
 _MARK = "# Parameters for train:"
 
@@ -68,4 +69,4 @@ def current(stored: Mapping[str, Any]) -> dict[str, Any]:
     for key, value in stored.items():
         if now_none.get(key.rpartition("/")[2]) == value:
             values[key] = None
-    return {key: value for key, value in values.items() if not key.endswith(_RETIRED)}
+    return values

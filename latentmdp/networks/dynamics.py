@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import gin
 import keras
+import numpy as np
 import tensorflow as tf
 
 from latentmdp.core.norms import flatten
@@ -89,8 +90,9 @@ class ConvTransition(Transition):
         gaussian: Whether it predicts a standard deviation too.
         activation: Of the mean. It should match the latent's.
         max_std: The standard deviation is a sigmoid between 1e-4 and this.
+        start_as_identity: Whether the untrained model predicts no change.
         predicts_change: The convolution reads the standardised latent, and its output is added to
-            the latent. It starts at zero.
+            the latent. It starts at zero, whatever `start_as_identity` is.
     """
 
     per_action = True
@@ -101,9 +103,11 @@ class ConvTransition(Transition):
         gaussian: bool = False,
         activation: Activation = "relu",
         max_std: Positive = 10.0,
+        start_as_identity: bool = False,
         predicts_change: bool = False,
     ) -> None:
         super().__init__(name="transition")
+        self.start_as_identity = start_as_identity
         self.standardize = Standardize() if predicts_change else None
         self.kernel_size, self.gaussian, self.max_std = kernel_size, gaussian, max_std
         self.activation = keras.activations.get(activation)
@@ -117,6 +121,10 @@ class ConvTransition(Transition):
         start = keras.initializers.RandomUniform(-limit, limit)
         if self.standardize:
             start = keras.initializers.Zeros()
+        elif self.start_as_identity:
+            center = (self.kernel_size - 1) // 2 * (self.kernel_size + 1) * channels
+            identity = np.eye(inputs, outputs, -center) * (np.arange(outputs) < channels)
+            start = keras.initializers.Constant(identity)
         self.kernel = self.add_weight((actions, inputs, outputs), start, name="kernel")
         self.bias = self.add_weight((actions, outputs), "zeros", name="bias")
 

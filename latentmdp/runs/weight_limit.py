@@ -14,15 +14,17 @@ MAX_WEIGHTS = 1_000_000_000
 _BYTES_PER_WEIGHT = 16
 
 
+class _RefusalError(BaseException):
+    """Keras would catch an `Exception` in a layer's `build`, and draw the weights later anyway."""
+
+
 @contextlib.contextmanager
 def enforced(free_bytes: float) -> Iterator[None]:
     """Counts the shape of each weight that this thread's Keras layers are about to create."""
-    total, refusal = 0, None
+    total = 0
 
     def counting(create: Callable[..., tf.Variable], **options: Any) -> tf.Variable:
-        nonlocal total, refusal
-        if refusal:  # Keras has caught it, and is trying again.
-            raise refusal
+        nonlocal total
         shape = options.get("shape")  # Keras gives it, and draws the values only afterwards.
         total += 0 if shape is None else math.prod(shape)
         if total > MAX_WEIGHTS:
@@ -34,17 +36,14 @@ def enforced(free_bytes: float) -> Iterator[None]:
             )
         else:
             return create(**options)
-        refusal = UserError(
+        raise _RefusalError(
             f"The networks would have at least {total:,} weights, and {limit}. The layer "
             f"{tf.get_current_name_scope()} asks for an array of shape {shape}. Lower the widths, "
             "the ensembles or the image size that lead to it."
         )
-        raise refusal
 
     try:
         with tf.variable_creator_scope(counting):
             yield
-    except Exception:
-        if refusal:  # Keras has buried the message among the arguments of each call.
-            raise refusal from None
-        raise
+    except _RefusalError as refusal:
+        raise UserError(str(refusal)) from None

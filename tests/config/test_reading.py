@@ -108,7 +108,7 @@ def test_stored_settings_keep_their_values(name):
         "Encoder.layer_norm",
         "DeepMDP.next_latent",
     }
-    assert {key for key in then if then[key] != now.get(key, then[key])} <= now_none
+    assert {key for key in then if then[key] != now[key]} <= now_none
     assert config.differences(stored, text, experiment.config) == []
 
 

@@ -136,9 +136,10 @@ def test_a_context_for_the_agent_alone_leaves_the_latent_as_it_is():
 
 @pytest.mark.parametrize("size", [1, 2, 3, 4])
 @pytest.mark.parametrize("gaussian", [False, True])
-def test_a_conv_transition_can_start_by_predicting_no_change(size, gaussian):
+@pytest.mark.parametrize("setting", ["start_as_identity", "predicts_change"])
+def test_a_conv_transition_can_start_by_predicting_no_change(size, gaussian, setting):
     latent = tf.random.uniform([3, 5, 4, 2], seed=0)
-    model = ConvTransition(size, gaussian, predicts_change=True)
+    model = ConvTransition(size, gaussian, **{setting: True})
     assert_allclose(model(latent, tf.eye(3)).mean[0], tf.reshape(latent, [3, -1]))
 
 

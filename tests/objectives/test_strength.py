@@ -59,6 +59,7 @@ def test_no_loss_starts_inert(window, name):
 def test_a_mean_over_the_latents_coordinates_is_caught(window):
     mean = "Wasserstein.norm = 'huber'", "DeepMDP.transition_weight = 1"
     plain = "Wasserstein.relative = False", "ConvTransition.predicts_change = False"
+    plain += ("ConvTransition.start_as_identity = True",)
     assert too_weak(window, "deepmdp_atari", *mean, *plain) == {
         "transition",
         "model/transition",

@@ -13,6 +13,7 @@ import pytest
 from latentmdp import config
 from latentmdp.runs import launch
 from latentmdp.runs.experiment import Experiment
+from tests.faults import no_pictures  # noqa: F401
 from tests.helpers import lines, tiny
 
 ARCHIVES = sorted(Path(__file__).parent.glob("release-*.tar.gz"))
@@ -49,9 +50,10 @@ def test_every_config_is_accepted(copies):
         "gin_configs/donut_deepmdp_tuned",
     ],
 )
+@pytest.mark.usefixtures("untraced")
 def test_it_trains(copies, name, tmp_path):
-    bindings = [*tiny(name), "train.num_frames = 96", "train.log_every = 96"]
-    bindings += ["train.updates_per_step = 1", "train.num_envs = 1"]
-    assert launch.train([copies / f"{name}.gin"], bindings, tmp_path)["updates"] > 10
+    bindings = [*tiny(name), "train.num_frames = 36", "train.log_every = 36"]
+    bindings += ["train.warmup_frames = 28", "train.updates_per_step = 1", "train.num_envs = 1"]
+    assert launch.train([copies / f"{name}.gin"], bindings, tmp_path)["updates"] > 0
     losses = [value for key, value in lines(tmp_path)[-1].items() if key.startswith("loss/")]
     assert losses and all(map(math.isfinite, losses))

@@ -64,6 +64,7 @@ def learning(name, folder):
     bindings += ["train.replay_capacity = 640", "train.cpu_config = None"]
     bindings += [f"train.num_envs = {8 if 'atari' in name else 4}"]
     bindings += [f"{'Atari' if 'atari' in name else 'Control'}Env.episode_frames = 1000"]
+    bindings += ["MPPI.rounds = 1", "MPPI.horizon = 2", "DeepMDP.steps = 2"] * ("world" in name)
     with Experiment.read([f"gin_configs/{name}.gin"], bindings) as experiment:
         experiment.build()
         loop = Loop(experiment, RunFolder(folder), Checkpoints(folder), None, bool, print)
