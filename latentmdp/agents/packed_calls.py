@@ -26,22 +26,28 @@ class PackedCalls:
 
     def __init__(self, function: Callable[..., Any], compile: Callable[[Any], Any]) -> None:
         self._function, self._compile = function, compile
-        self.programs: dict[tuple[Any, ...], Any] = {}
+        self.programs: list[Any] = []
+        self._calls: dict[tuple[Any, ...], Any] = {}
         self._results: dict[tuple[Any, ...], Any] = {}
 
     def __call__(self, *arguments: Any) -> Callable[[], Any]:
         """Starts the call. What it returns waits for the results, and gives them as arrays."""
         leaves = tf.nest.flatten(arguments)
         kinds = tuple(_Array((x.shape, x.dtype)) if isinstance(x, _ARRAYS) else x for x in leaves)
-        if kinds not in self.programs:
-            nest = tf.nest.map_structure(lambda _: None, arguments)
-            self.programs[kinds] = self._compile(functools.partial(self._traced, nest, kinds))
         arrays = [x for x in leaves if isinstance(x, _ARRAYS)]
         numbers = [x.ravel() for x in arrays if x.dtype != np.uint8]
         # A float64 holds every float32 and int32 exactly.
         vector = np.concatenate(numbers, dtype=np.float64)
-        packed = self.programs[kinds](vector, *(x for x in arrays if x.dtype == np.uint8))
-        return functools.partial(_fetch, packed, self._results[kinds])
+        images = (x for x in arrays if x.dtype == np.uint8)
+        tensors = [tf.constant(x) for x in (vector, *images)]
+        if kinds not in self._calls:
+            nest = tf.nest.map_structure(lambda _: None, arguments)
+            call = self._compile(functools.partial(self._traced, nest, kinds))
+            self.programs.append(call)
+            # A `tf.function` finds its graph by hashing every variable's type, at each call.
+            eager = tf.config.functions_run_eagerly()
+            self._calls[kinds] = call if eager else call.get_concrete_function(*tensors)
+        return functools.partial(_fetch, self._calls[kinds](*tensors), self._results[kinds])
 
     def _traced(
         self, nest: Any, kinds: tuple[Any, ...], vector: tf.Tensor, *images: tf.Tensor

@@ -46,7 +46,7 @@ class OnlineReplay(Source):
 
     def __init__(self) -> None:
         self._pool: Pool | None = None
-        self._on_device = self._flags_success = False
+        self._flags_success = False
         self._actions: Any = None  # Those of a tick that has started and has not finished.
 
     def prepare(
@@ -117,8 +117,9 @@ class OnlineReplay(Source):
     def move_to_device(self, agent: CompiledAgent, spare_bytes: int) -> bool:
         if self._settings.fresh_contexts:
             return device_frames.stay("train.fresh_contexts renders each batch there")
-        self._on_device = device_frames.move(self.ring, self._sampler, agent, spare_bytes)
-        return self._on_device
+        moved = device_frames.move(self.ring, self._sampler, agent, spare_bytes)
+        self._player.stacking = not moved
+        return moved
 
     def lag(self) -> None:
         if self.ring.size > self._agent.spec.frame_stack + self._agent.needs.steps + 1:
@@ -129,7 +130,7 @@ class OnlineReplay(Source):
     def acting(self) -> Acting | None:
         if self.progress < self._settings.warmup_frames or self._actions is not None:
             return None
-        places = self._sampler.newest_stacks() if self._on_device else None
+        places = None if self._player.stacking else self._sampler.newest_stacks()
         return self._player.acting(self._generator(), self.progress, places)
 
     def start_tick(self, reply: Reply | None = None) -> None:

@@ -32,6 +32,7 @@ class Player:
     Attributes:
         rows: What each environment last returned, by its number.
         stacks: uint8 [environments, frames, height, width, channels], in the agent's own view.
+        stacking: Whether it keeps `stacks` up to date. A device with the replay gathers its own.
         memory: What the agent carries from step to step, each [environments, ...].
     """
 
@@ -39,7 +40,7 @@ class Player:
         self._pool, self._agent = pool, agent
         self.rows: dict[int, slots.Row] = {}
         self.stacks = np.zeros((count, agent.spec.frame_stack, *agent.spec.frame_shape), np.uint8)
-        self.memory = agent.initial_memory(count)
+        self.memory, self.stacking = agent.initial_memory(count), True
         self._first = np.ones(count, bool)
         self._resets: set[int] = set()
 
@@ -70,8 +71,9 @@ class Player:
         rows = self._pool.receive()
         for index, row in rows.items():
             self._first[index] = first = index in self._resets
-            previous = None if first else self.stacks[index]
-            self.stacks[index] = frame_stack.push(previous, row["pixels"][0], self.stacks.shape[1])
+            if self.stacking:
+                previous, size = None if first else self.stacks[index], self.stacks.shape[1]
+                self.stacks[index] = frame_stack.push(previous, row["pixels"][0], size)
             if first:
                 for name, value in self._agent.agent.initial_memory().items():
                     self.memory[name][index] = value

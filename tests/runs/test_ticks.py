@@ -88,7 +88,8 @@ def graphs(function):
 def test_a_tick_is_one_call_with_three_transfers_and_no_branch(name, tmp_path, monkeypatch):
     with learning(name, tmp_path) as loop:
         agent, calls, fetches = loop._agent, [], []
-        function, tensor = type(agent._update), type(tf.constant(0))
+        tensor = type(tf.constant(0))
+        function = type(tf.function(lambda: 0).get_concrete_function())
         call, fetch = function.__call__, tensor.numpy
         with monkeypatch.context() as patch:
             patch.setattr(function, "__call__", lambda *x: calls.append(x) or call(*x))
@@ -99,11 +100,9 @@ def test_a_tick_is_one_call_with_three_transfers_and_no_branch(name, tmp_path, m
         assert loop.updates - before == 3 * loop._batches.count > 3
         assert [len(arguments) for _, *arguments in calls] == [2, 2, 2]
         assert len(fetches) == 3
-        (program,) = {x[0] for x in calls}
-        texts = {
-            program.experimental_get_compiler_ir(*map(tf.constant, x[1:]))(stage="hlo")
-            for x in calls[:2]
-        }
+        assert len({x[0] for x in calls}) == 1
+        program = agent._tick.programs[list(agent._tick._calls.values()).index(calls[0][0])]
+        texts = {program.experimental_get_compiler_ir(*x[1:])(stage="hlo") for x in calls[:2]}
         assert len(texts) == 1, "XLA took the batch or the weights as constants."
         assert not re.search(r" conditional\(", texts.pop())
 
