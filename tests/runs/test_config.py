@@ -235,3 +235,17 @@ def test_the_world_model_agents_two_configs_differ_in_sizes_and_the_discount():
     sizes = "size", "hidden", "filters", "samples", "elites", "max_shift"  # A shift is in pixels.
     differing = {key for key in large if large[key] != small[key] and not key.endswith(sizes)}
     assert differing == {"train.threads", "train.cpu_config", "WorldModelAgent.discount"}
+
+
+def test_clean_after_a_small_preset_gives_one_view_of_dm_controls_own_picture():
+    files = ["gin_configs/world_model_walker_small.gin", "gin_configs/include/clean.gin"]
+    with Experiment.read(files, ["ControlEnv.image_size = 84"]) as experiment:
+        from dm_control import suite  # It must come after our choice of a renderer.
+
+        observation = experiment.env.reset(seed=0)[0]
+        physics = suite.load("walker", "walk").physics
+        with physics.reset_context():
+            physics.data.qpos[:] = observation["pose"]
+        (view,) = observation["pixels"].astype(int)
+        assert abs(view - physics.render(84, 84, camera_id=0)).mean() < 1
+        physics.free()
