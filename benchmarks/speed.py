@@ -36,7 +36,7 @@ from latentmdp.storage.checkpoints import Checkpoints  # noqa: E402
 from latentmdp.storage.folder import RunFolder  # noqa: E402
 from latentmdp.storage.ring import Ring  # noqa: E402
 
-# Each peer's module, and the environment that `make bench` installs it in.
+# Each peer's module and environment. `make ENVIRONMENT/installed` installs it.
 _PEERS = {
     "Dopamine": ("benchmarks.peers.dopamine_c51", ".venv/dopamine"),
     "TF-Agents": ("benchmarks.peers.tf_agents_c51", ".venv/tf-agents"),
@@ -71,6 +71,7 @@ def updates(args: argparse.Namespace) -> None:
 def atari(args: argparse.Namespace) -> None:
     """c51_atari's whole loop against the peers', on Pong"""
     bindings = ["train.warmup_frames = 160", "C51.epsilon_decay = (0, 1)"]
+    bindings += ["train.num_envs = 1"]  # Each peer plays one game.
     with contextlib.ExitStack() as stack:
         loop = stack.enter_context(_loop("c51_atari", *bindings))
         rivals = {"ours": functools.partial(_advance, loop, 4 * _ATARI_STEPS)}
