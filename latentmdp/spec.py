@@ -16,12 +16,19 @@ class Spec:
     frame_shape: tuple[int, ...]  # height, width, channels
     frame_stack: int
     views: int  # Contexts in which each state is rendered.
-    context_size: int
+    context_size: int  # Of a state: the stack's older vectors, then the newest context.
     actions: int  # How many there are if `discrete`; otherwise their dimension.
     discrete: bool
     draws: int = 1  # Next states drawn for each state and action.
-    vector_size: int = 0  # How many numbers of the context are the environment's own vectors.
+    vector_size: int = 0  # How many numbers at the start of an observation's context are vectors.
     offline: bool = False  # Whether the batches come from a fixed dataset.
+    stacks_vectors: bool = False  # Whether a state holds the vectors of each of its frames.
+    episode_steps: int | None = None  # The time limit, if the environment declares one.
+
+    @property
+    def older_size(self) -> int:
+        """How many numbers of a state's context come from the observations before its newest."""
+        return self.stacks_vectors * (self.frame_stack - 1) * self.vector_size
 
     @property
     def has_image(self) -> bool:

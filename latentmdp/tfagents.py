@@ -105,19 +105,20 @@ class AsPyEnvironment(PyEnvironment):
 
 
 class Policy(PyPolicy):
-    """A trained run's policy, for one unbatched environment. Its state is the frame stack."""
+    """A trained run's policy, for one unbatched environment. Its state is the run's `State`."""
 
     def __init__(self, run: "Run", env: PyEnvironment) -> None:
         self._run, spec = run, run.spec
-        stack = ArraySpec((spec.frame_stack, *spec.frame_shape), np.uint8)
-        super().__init__(env.time_step_spec(), env.action_spec(), policy_state_spec=stack)
+        state = (
+            ArraySpec((spec.frame_stack, *spec.frame_shape), np.uint8),
+            ArraySpec((spec.context_size,), np.float32),
+        )
+        super().__init__(env.time_step_spec(), env.action_spec(), policy_state_spec=state)
 
-    def _action(self, step: TimeStep, policy_state: np.ndarray, seed: Any = None) -> PolicyStep:
-        state = self._run.observe(step.observation)
-        if not step.is_first():
-            state = self._run.observe(step.observation, state._replace(pixels=policy_state))
+    def _action(self, step: TimeStep, policy_state: Any, seed: Any = None) -> PolicyStep:
+        state = self._run.observe(step.observation, None if step.is_first() else policy_state)
         action = np.asarray(self._run.act(state), self.action_spec.dtype)
-        return PolicyStep(action.reshape(self.action_spec.shape), state.pixels)
+        return PolicyStep(action.reshape(self.action_spec.shape), tuple(state))
 
 
 def _space(spec: Any) -> spaces.Space:

@@ -82,7 +82,7 @@ class Agent:
         max_warp: tuple[float, float] = (0.0, 0.0),
         reward_scale: float = 1.0,
     ) -> None:
-        self.spec, self.objectives, self.discount = spec, objectives, discount
+        self.spec, self.discount = spec, discount
         self.augmentation, self.reward_scale = Augmentation(max_shift, max_warp), reward_scale
         self.heads: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {}
         for objective in objectives:
@@ -92,6 +92,7 @@ class Agent:
                     f"state, but the environment renders {spec.views}."
                 )
         self.model = (model or WorldModel)(spec, encoder or functools.partial(config.made, Encoder))
+        self.objectives = objectives = [*self.own_objectives(objectives), *objectives]
         self.needs = (needs or Needs()) | Needs(steps=spec.draws)
         for objective in objectives:
             objective.attach(self.model)
@@ -99,6 +100,10 @@ class Agent:
         self.model.check()
         for objective in objectives:
             objective.build(spec)
+
+    def own_objectives(self, given: Sequence[Objective]) -> list[Objective]:
+        """Those that the agent cannot do without, and that are not among the `given` ones."""
+        return []
 
     def policy(self, step: Step, memory: Memory) -> tuple[tf.Tensor, Memory]:
         """The actions, and the memory that the next step gets.
@@ -116,7 +121,7 @@ class Agent:
         return None
 
     def prior(self, latent: tf.Tensor) -> tf.Tensor:
-        """The policy's own action at each latent, without planning or noise."""
+        """The policy's own action at each latent, as the model takes it, without noise."""
         raise NotImplementedError
 
     def value(self, latent: tf.Tensor) -> tf.Tensor:
@@ -124,7 +129,7 @@ class Agent:
         raise NotImplementedError
 
     def plan(self, latent: tf.Tensor, seed: tf.Tensor) -> list[tf.Tensor]:
-        """The actions [batch, actions] of each planned step, with no earlier plan to start from."""
+        """The actions of each planned step, as `policy` gives them, with no earlier plan."""
         raise NotImplementedError
 
     def losses(self, batch: Batch) -> dict[str, Loss]:

@@ -7,20 +7,22 @@ from typing import Annotated, NamedTuple
 import gin
 import tensorflow as tf
 
+from latentmdp.agents.action_kinds import Continuous
 from latentmdp.errors import UserError
 from latentmdp.models import WorldModel
 from latentmdp.ranges import Count, Positive, Range, Size, Weight
 
 
 class Guide(NamedTuple):
-    """What an agent lends to the planner. Both take latents [rows, size]."""
+    """What an agent lends to the planner. The functions take latents [rows, size]."""
 
-    sample: Callable[[tf.Tensor, tf.Tensor], tf.Tensor]  # The policy's action, given a seed.
+    kind: Continuous  # Or `Discrete`.
+    policy: Callable[[tf.Tensor], tf.Tensor]  # The policy's outputs.
     value: Callable[[tf.Tensor, tf.Tensor], tf.Tensor]  # The critics' value of an action.
 
 
 class Plan(NamedTuple):
-    """A Gaussian over sequences of actions, each [horizon, batch, actions]."""
+    """The mean of the best sequences of actions and its spread, each [horizon, batch, actions]."""
 
     mean: tf.Tensor
     std: tf.Tensor
@@ -33,6 +35,7 @@ class MPPI:
 
     As in TD-MPC (Hansen et al. 2022), some sequences come from the policy, and the critics score
     the last action. The search starts between the policy's plan and that of the step before.
+    Discrete actions are one-hot, so a plan's mean holds the chance of each at each step.
 
     Args:
         horizon: The actions in a sequence.
@@ -42,7 +45,8 @@ class MPPI:
         elites: How many of the best count toward the next round.
         use_critic: If not, a sequence is worth only its predicted rewards.
         sharpness: The elites are weighted by a softmax of this times their standardised scores.
-        std_range: The actions' least standard deviation, and that of the first round.
+        std_range: The actions' least standard deviation, and that of the first round. With
+            discrete actions, it is the weight of a uniform choice beside the plan's.
     """
 
     horizon: Size = 3
@@ -69,25 +73,33 @@ class MPPI:
         latent: tf.Tensor,
         previous: tf.Tensor,
         seed: tf.Tensor,
+        alike: bool = False,
     ) -> Plan:
         """Plans from `latent` [batch, size].
 
-        `previous` [horizon, batch, actions] is the mean of the plan from one step earlier.
+        `previous` [horizon, batch, actions] is the mean of the plan from one step earlier. If
+        `alike`, all rows get the same random numbers, so that a row's place does not matter.
         """
+        batch, size = tf.shape(latent)[0], previous.shape[-1]
+
+        def noise(seed: tf.Tensor, count: int, *steps: int) -> tf.Tensor:
+            drawn = guide.kind.noise([*steps, 1 if alike else batch, count, size], seed)
+            return tf.broadcast_to(drawn, [*steps, batch, count, size])
+
         seeds = tf.unstack(tf.random.split(seed, self.horizon + self.rounds))
         mean = tf.concat([previous[1:], tf.zeros_like(previous[:1])], 0)[:, :, None]
         fixed = mean[:, :, :0]
         if self.policy_samples:
-            fixed = self._follow_policy(model, guide, latent, seeds[: self.horizon])
+            noises = [noise(x, self.policy_samples) for x in seeds[: self.horizon]]
+            fixed = self._follow_policy(model, guide, latent, noises)
             own = tf.reduce_mean(fixed, 2, keepdims=True)
             mean = tf.concat([(mean[:-1] + own[:-1]) / 2, own[-1:]], 0)
         least, std = self.std_range
         fresh = self.samples - self.policy_samples
-        shape = [self.horizon, tf.shape(latent)[0], fresh, previous.shape[-1]]
         latents = tf.repeat(latent, self.samples, 0)
         for round_seed in seeds[self.horizon :]:
-            drawn = mean + std * tf.random.stateless_normal(shape, round_seed)
-            actions = tf.concat([fixed, tf.clip_by_value(drawn, -1, 1)], 2)
+            drawn = guide.kind.around(mean, std, noise(round_seed, fresh, self.horizon))
+            actions = tf.concat([fixed, drawn], 2)
             scores = self._score(model, guide, discount, latents, actions)
             weights = self._weights(tf.reshape(scores, [-1, self.samples]))[..., None]
             mean = tf.reduce_sum(weights * actions, 2, keepdims=True)
@@ -96,13 +108,14 @@ class MPPI:
         return Plan(mean[:, :, 0], std[:, :, 0])  # type: ignore[index]
 
     def _follow_policy(
-        self, model: WorldModel, guide: Guide, latent: tf.Tensor, seeds: list[tf.Tensor]
+        self, model: WorldModel, guide: Guide, latent: tf.Tensor, noises: list[tf.Tensor]
     ) -> tf.Tensor:
         """[horizon, batch, policy samples, actions]."""
         latent, actions = tf.repeat(latent, self.policy_samples, 0), list[tf.Tensor]()
-        for seed in seeds:
+        for noise in noises:
             latent = model.step(latent, actions[-1]) if actions else latent
-            actions.append(guide.sample(latent, seed))
+            rows = tf.reshape(noise, [-1, noise.shape[-1]])
+            actions.append(guide.kind.sample(guide.policy(latent), rows))
         return tf.reshape(actions, [self.horizon, -1, self.policy_samples, actions[0].shape[-1]])
 
     def _score(

@@ -61,7 +61,8 @@ def _play_in_middle_context(experiment: Experiment) -> list[Episode]:
         player = Player(pool, _LIBRARY, compiled)
 
         def follow_policy() -> np.ndarray:
-            return agent.prior(tf.constant(compiled.encode(*player.state))).numpy()
+            actions = agent.prior(tf.constant(compiled.encode(*player.state))).numpy()
+            return actions.argmax(1) if agent.spec.discrete else actions
 
         own = functools.partial(player.choose, rng, None)
         choose = follow_policy if agent.has_planner else own

@@ -112,9 +112,11 @@ class Run:
         if (frame := states.plain_frame(self._played.layout, observation)) is None:
             row = states.read(self._played.layout, observation)
             frame, context = row["pixels"], row["context"] if context is None else context
-        older = None if previous is None else states.as_state(previous).pixels
-        stack = frame_stack.push(older, frame, self.spec.frame_stack)
-        return State(stack, self._context(context, previous is None))
+        frames, before = (None, None) if previous is None else states.as_state(previous)
+        return State(
+            frame_stack.push(frames, frame, self.spec.frame_stack),
+            frame_stack.push_context(before, self._context(context, previous is None), self.spec),
+        )
 
     def encode(self, state: State) -> np.ndarray:
         """The latent of each state."""
@@ -187,7 +189,7 @@ class Run:
         self._call(export.write, self._functions, Path(path).expanduser())
 
     def _context(self, given: ArrayLike | None, first: bool) -> np.ndarray:
-        size = self.spec.context_size
+        size = self.spec.context_size - self.spec.older_size
         known = self._contexts[first] if size else ()
         context = known if given is None else given
         if context is None or np.shape(context) != (size,):

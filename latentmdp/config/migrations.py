@@ -19,9 +19,13 @@ FORMER: dict[str, Any] = {
     "Dataset.check_env": False,
     "Dataset.split": "order",
     "Encoder.bfloat16": False,
+    "Observations.stack_vectors": False,
     "RewardModel.normalized": False,
     "SAC.twins": "min",
     "SAC.views": 1,
+    "Squares.standardize": False,
+    "WorldModelAgent.code_losses": False,
+    "WorldModelAgent.model_losses": False,
     "train.updates_per_call": 1,
 }
 # These values are what None stands for today.

@@ -261,7 +261,9 @@ class OnlineReplay(Source):
         if needs.shared_contexts:
             context_seeds = context_seeds[draw.group]
         rerender = self._env.rerender  # type: ignore[attr-defined]
+        vectors = self._agent.spec.older_size + self._agent.spec.vector_size
         for row, context_seed in enumerate(context_seeds):
             seed = self._reset(draw.stream[row], episodes[row]).seed
             pixels, context = rerender(seed, poses[row], steps[row] * self._repeat, context_seed)
-            window.pixels[row, :, 1], window.context[row, :, 1, : len(context)] = pixels, context
+            window.pixels[row, :, 1] = pixels
+            window.context[row, :, 1, vectors : vectors + len(context)] = context

@@ -32,6 +32,7 @@ class Player:
     Attributes:
         rows: What each environment last returned, by its number.
         stacks: uint8 [environments, frames, height, width, channels], in the agent's own view.
+        contexts: [environments, context size], those of the states.
         stacking: Whether it keeps `stacks` up to date. A device with the replay gathers its own.
         memory: What the agent carries from step to step, each [environments, ...].
     """
@@ -40,6 +41,7 @@ class Player:
         self._pool, self._agent = pool, agent
         self.rows: dict[int, slots.Row] = {}
         self.stacks = np.zeros((count, agent.spec.frame_stack, *agent.spec.frame_shape), np.uint8)
+        self.contexts = np.zeros((count, agent.spec.context_size), np.float32)
         self.memory, self.stacking = agent.initial_memory(count), True
         self._first = np.ones(count, bool)
         self._resets: set[int] = set()
@@ -48,11 +50,11 @@ class Player:
     def state(self) -> tuple[np.ndarray, np.ndarray]:
         """The pixels and the context that the agent reads in each environment."""
         # TensorFlow may go on reading an array that it was given, so this is a copy.
-        return self.stacks.copy(), self._contexts()
+        return self.stacks.copy(), self.contexts.copy()
 
     def acting(self, rng: np.random.Generator, frames: int, places: np.ndarray | None) -> Acting:
         """What `choose` would ask the policy. `places` are the stacks' frames on the device."""
-        state = self.state if places is None else (places, self._contexts())
+        state = self.state if places is None else (places, self.contexts.copy())
         return self._agent.acting(state, self._first.copy(), self.memory, rng, frames)
 
     def choose(self, rng: np.random.Generator, frames: int | None) -> np.ndarray:
@@ -74,6 +76,9 @@ class Player:
             if self.stacking:
                 previous, size = None if first else self.stacks[index], self.stacks.shape[1]
                 self.stacks[index] = frame_stack.push(previous, row["pixels"][0], size)
+            if (spec := self._agent.spec).context_size:
+                before = None if first else self.contexts[index]
+                self.contexts[index] = frame_stack.push_context(before, row["context"][0], spec)
             if first:
                 for name, value in self._agent.agent.initial_memory().items():
                     self.memory[name][index] = value
@@ -101,16 +106,13 @@ class Player:
             actions = choose()
             yield self._keep(self.run({index: actions[index] for index in live}), actions, kept)
 
-    def _contexts(self) -> np.ndarray:
-        return np.array([row["context"][0] for row in self.rows.values()])
-
     def _keep(
         self, rows: dict[int, slots.Row], actions: np.ndarray | None, kept: Sequence[Episode]
     ) -> dict[int, slots.Row]:
         for index, episode in enumerate(kept):
             if index in rows and len(episode.actions) < Episode.MOST_STEPS:
                 episode.pixels.append(self.stacks[index].copy())
-                episode.contexts.append(rows[index]["context"][0].copy())
+                episode.contexts.append(self.contexts[index].copy())
                 if actions is not None:
                     episode.actions.append(actions[index])
                     episode.rewards.append(rows[index]["reward"].copy())

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from latentmdp.data import frame_stack
 from latentmdp.spec import Needs, Spec, Window
 from latentmdp.storage.ring import Ring
 
@@ -87,9 +88,10 @@ class Sampler:
         action = ring.read("action", states[:, 1:], stream)
         if self._spec.discrete:
             action = np.eye(self._spec.actions, dtype=np.float32)[action]
+        observed = ring.read("context", frames, stream, needs.views)
         return Window(
             pixels=self.read_pixels(frames, stream, needs.views),
-            context=ring.read("context", states, stream, needs.views),
+            context=frame_stack.contexts(observed, self._spec),
             action=action,
             reward=ring.read("reward", states[:, 1:], stream) * inside,
             length=length.astype(np.int32),

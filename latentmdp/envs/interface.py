@@ -17,6 +17,7 @@ class Interface:
         title: Its name in reports.
         task: The simulator's own name, under any wrappers. A dataset may not know it.
         action_repeat: The frames in a step. A dataset may not know them either.
+        episode_steps: The time limit, if it declares one.
     """
 
     title: str
@@ -24,11 +25,12 @@ class Interface:
     actions: Actions
     task: str | None = None
     action_repeat: int | None = None
+    episode_steps: int | None = None
 
-    def spec(self, frame_stack: int) -> Spec:
+    def spec(self, frame_stack: int, stack_vectors: bool = True) -> Spec:
         """An agent stacks at least as many frames as the environment does."""
         layout = self.layout
-        return Spec(
+        spec = Spec(
             frame_shape=layout.frame_shape,
             frame_stack=max(frame_stack, layout.stack),
             views=layout.views,
@@ -36,7 +38,10 @@ class Interface:
             actions=self.actions.count,
             discrete=self.actions.discrete,
             vector_size=sum(vector.size for vector in layout.vectors if not vector.per_view),
+            stacks_vectors=stack_vectors and not layout.stacked,
+            episode_steps=self.episode_steps,
         )
+        return dataclasses.replace(spec, context_size=spec.older_size + spec.context_size)
 
     def differences(self, other: Self) -> list[tuple[str, str]]:
         """In words, what each side has where an agent of one could not act in the other."""
@@ -50,7 +55,7 @@ class Interface:
         fields = json.loads(text)
         actions = Actions(**with_tuples(fields["actions"]))
         title, layout = fields["title"], Layout.from_json(fields["layout"])
-        return cls(title, layout, actions, fields.get("task", title), fields.get("action_repeat"))
+        return cls(**{"task": title} | fields | {"layout": layout, "actions": actions})
 
     def _words(self) -> list[str]:
         layout, actions = self.layout, self.actions

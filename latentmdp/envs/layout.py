@@ -7,7 +7,7 @@ from typing import Any, Self
 import cv2
 import numpy as np
 
-from latentmdp.spec import NO_IMAGE
+from latentmdp.spec import NO_IMAGE, Spec
 
 Row = dict[str, np.ndarray]
 Key = tuple[str | int, ...]  # The way to one array, through dicts and tuples.
@@ -151,6 +151,7 @@ class Layout:
         pose: True joint positions, which probes read and the agent does not.
         left_out: (name, reason) for each other part.
         resize: The height and width of the frames. None takes those of the largest image.
+        stacked: Whether a wrapper stacks the observations. Its stack of vectors is read whole.
     """
 
     images: tuple[Image, ...]
@@ -158,6 +159,7 @@ class Layout:
     pose: Part | None = None
     left_out: tuple[tuple[str, str], ...] = ()
     resize: int | None = None
+    stacked: bool = False
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
@@ -165,7 +167,7 @@ class Layout:
         images = tuple(Image(**with_tuples(x)) for x in fields["images"])
         vectors = tuple(Vector(**with_tuples(x)) for x in fields["vectors"])
         pose = Part(**with_tuples(fields["pose"])) if fields["pose"] else None
-        return cls(images, vectors, pose, with_tuples(fields["left_out"]), fields["resize"])
+        return cls(**with_tuples(fields) | {"images": images, "vectors": vectors, "pose": pose})
 
     @functools.cached_property
     def views(self) -> int:
@@ -223,7 +225,7 @@ class Layout:
         }
         return rows | ({"pose": values[self.pose].copy()} if self.pose else {})
 
-    def describe(self, frame_stack: int) -> str:
+    def describe(self, spec: Spec) -> str:
         """What the agent reads and what it does not, in words."""
         read = [_image_text(image) for image in self.images]
         read += [
@@ -232,7 +234,10 @@ class Layout:
         text = f"The agent reads {'; '.join(read)}."
         if self.images:
             size = "×".join(map(str, self.frame_shape))
-            text += f" A state has {frame_stack} frame{'s' * (frame_stack > 1)} of {size}."
+            count = spec.frame_stack
+            text += f" A state has {count} frame{'s' * (count > 1)} of {size}."
+        if spec.older_size:
+            text += f" A state has the numbers of the last {spec.frame_stack} observations."
         left = [*self.left_out, *([(self.pose.name, "only probes read it")] if self.pose else [])]
         return text + "".join(f" It leaves out `{name}`: {reason}." for name, reason in left)
 

@@ -36,6 +36,8 @@ class Observations:
         image_size: The height and width that images are resized to.
         count_skipped_frames: Whether a run's frames include those that ALE or a wrapper skips
             between two observations. Without it, only the outermost `action_repeat` counts.
+        stack_vectors: Whether a state holds the vectors of its last `train.frame_stack`
+            observations, as it does their images, or only the newest.
     """
 
     images: Sequence[str] | None = None
@@ -44,6 +46,7 @@ class Observations:
     ranges: dict[str, tuple[float, float]] | None = None
     image_size: Annotated[int, Range(1, 2048)] | None = None
     count_skipped_frames: bool = True
+    stack_vectors: bool = True
 
 
 @dataclasses.dataclass(frozen=True)
@@ -109,6 +112,7 @@ class Reading:
             pose,
             tuple(left_out),
             given.image_size or size,
+            bool(stack),
         )
         if not (images or layout.context_size):
             raise UserError(

@@ -50,6 +50,16 @@ def title(env: gymnasium.Env) -> str:
     return attribute(env, "name", type(env.unwrapped).__name__)
 
 
+def time_limit(env: gymnasium.Env) -> int | None:
+    """The most steps that an episode has, if the environment says so."""
+    # Ours, that of Gymnasium's TimeLimit, and MiniGrid's.
+    found = [
+        attribute(env, x, None) for x in ("max_episode_steps", "_max_episode_steps", "max_steps")
+    ]
+    found.append(getattr(env.unwrapped.spec, "kwargs", {}).get("max_num_frames_per_episode"))  # ALE
+    return next((x for x in found if isinstance(x, int) and x > 0), None)
+
+
 def preload(env: gymnasium.Env) -> None:
     """Lets an environment do, once and before any worker starts, what would be slow in each."""
     attribute(env, "preload", lambda: None)()
@@ -60,7 +70,8 @@ def describe(env: gymnasium.Env, reading: Reading) -> Interface:
     inner = env.unwrapped
     task = str(getattr(inner, "name", None) or (inner.spec.id if inner.spec else title(env)))
     layout, actions = reading.of_env(env), Actions.of(env.action_space)
-    return Interface(title(env), layout, actions, task, skipping.frames_per_step(env))
+    repeat = skipping.frames_per_step(env)
+    return Interface(title(env), layout, actions, task, repeat, time_limit(env))
 
 
 class Slot:

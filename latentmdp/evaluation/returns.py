@@ -60,10 +60,7 @@ def context_factories(env: gymnasium.Env, make_env: Recipe) -> dict[str, Recipe]
 
 def step_limit(env: gymnasium.Env, given: int | None) -> int:
     """The steps after which an episode is cut: `given`, or the environment's own limit."""
-    own = slots.attribute(env, "max_episode_steps", None)
-    own = own or slots.attribute(env, "_max_episode_steps", None)  # That of Gymnasium's TimeLimit.
-    own = own or getattr(env.unwrapped.spec, "kwargs", {}).get("max_num_frames_per_episode")  # ALE
-    return given or max(own if isinstance(own, int) else 0, _MOST_STEPS)
+    return given or max(slots.time_limit(env) or 0, _MOST_STEPS)
 
 
 class Returns(Evaluator):

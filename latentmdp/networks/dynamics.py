@@ -180,13 +180,12 @@ class RewardModel(_ScalarModel):
     def build(self, latent_shape: Sequence[int], action_shape: Sequence[int]) -> None:
         """The layers build themselves at the first call."""
 
-    def unit(self, rewards: tf.Tensor) -> tf.Tensor | float:
-        """What its errors are measured in. In training, these rewards first move that scale."""
-        return self.running(rewards) if self.running else 1.0
+    def in_rewards(self, x: tf.Tensor) -> tf.Tensor:
+        """`x`, which is in the unit that it learns in."""
+        return x * self.running.value if self.running else x
 
     def call(self, latent: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
-        output = super().call(latent, action)
-        return output * self.running.value if self.running else output
+        return self.in_rewards(super().call(latent, action))
 
 
 @gin.register

@@ -1,5 +1,6 @@
 """Layers that turn uint8 frames [batch, height, width, channels] into features [batch, size]."""
 
+import math
 from collections.abc import Sequence
 
 import gin
@@ -11,6 +12,7 @@ from latentmdp.errors import UserError
 from latentmdp.networks import images
 from latentmdp.networks.mlp import Dense
 from latentmdp.networks.palette import Palette
+from latentmdp.networks.standardizing import Standardize
 from latentmdp.ranges import Count, Size
 
 _PIXEL_RANGE = -1.2, 2.8  # What black and white become. Centring the usual pixel speeds learning.
@@ -25,26 +27,34 @@ class Squares(keras.layers.Layer):
     heart.
 
     Args:
-        patch_size: The side of the squares of pixels that the first layer reads.
+        patch_size: The side of the squares of pixels that the first layer reads. None gives a tenth
+            of the image's shorter side, so that an image of any size costs about the same.
         filters: The first layer's width, and that of each further one. Each further layer merges
             squares of two by two.
+        standardize: Takes each pixel's running mean away and rescales the rest. What moves then
+            stands out, however small or faint it is.
     """
 
-    def __init__(self, patch_size: Size = 4, filters: Sequence[Size] = (24, 48)) -> None:
+    def __init__(
+        self,
+        patch_size: Size | None = None,
+        filters: Sequence[Size] = (24, 48),
+        standardize: bool = True,
+    ) -> None:
         super().__init__(name="squares")
         if not filters:
             raise UserError("Squares.filters needs at least one width.")
-        self.patch_size = patch_size
+        self.patch_size, self.standardize = patch_size, Standardize() if standardize else None
         self.levels = [Dense(units, f"level{i}", "relu") for i, units in enumerate(filters)]
 
     def build(self, shape: Sequence[int]) -> None:
-        side = self.patch_size * 2 ** (len(self.levels) - 1)
-        _check_sides(shape, side, "Squares.patch_size and Squares.filters")
+        self._patch = self.patch_size or max(min(shape[1:3]) // 10, 1)
 
     def call(self, frames: tf.Tensor) -> tf.Tensor:
-        tiles = images.nested_patches(frames, self.patch_size, len(self.levels) - 1)
-        count, size = tiles.shape[1:]
-        x = self.levels[0](images.scaled(tf.reshape(tiles, [-1, size]), *_PIXEL_RANGE))
+        merges = len(self.levels) - 1
+        tiles = images.nested_patches(_padded(frames, self._patch * 2**merges), self._patch, merges)
+        x, (count, size) = images.scaled(tiles, *_PIXEL_RANGE), tiles.shape[1:]
+        x = self.levels[0](tf.reshape(self.standardize(x) if self.standardize else x, [-1, size]))
         for level in self.levels[1:]:
             x, count = level(tf.reshape(x, [-1, 4 * x.shape[-1]])), count // 4
         return tf.reshape(x, [-1, count * x.shape[-1]])
@@ -63,6 +73,8 @@ class Waves(keras.layers.Layer):
         patch_size: The side of a patch, in pixels.
         filters: Widths of the layers that read a patch.
         count: How many cosines are used along each side of the image, the constant one included.
+        standardize: Takes each sum's running mean away and rescales the rest, so that a still
+            background does not drown what moves.
     """
 
     def __init__(
@@ -71,24 +83,26 @@ class Waves(keras.layers.Layer):
         patch_size: Size = 4,
         filters: Sequence[Size] = (16, 16),
         count: Size = 5,
+        standardize: bool = False,
     ) -> None:
         super().__init__(name="waves")
         self.patch_size, self.count = patch_size, count
+        self.standardize = Standardize() if standardize else None
         self.palette = Palette(palette, _PIXEL_RANGE) if palette else None
         self.filters = [Dense(units, f"filter{i}", "relu") for i, units in enumerate(filters)]
 
     def build(self, shape: Sequence[int]) -> None:
-        _check_sides(shape, self.patch_size, "Waves.patch_size")
         if self.palette and shape[-1] > 3:
             raise UserError(
                 f"The palette reads grey or RGB images, but these have {shape[-1]} channels. Set "
                 "Waves.palette = 0."
             )
-        waves = np.kron(*(_cosines(side // self.patch_size, self.count) for side in shape[1:3]))
+        places = (math.ceil(side / self.patch_size) for side in shape[1:3])
+        waves = np.kron(*(_cosines(count, self.count) for count in places))
         self._waves = (_GAIN * waves / waves.shape[1]).astype(np.float32)
 
     def call(self, frames: tf.Tensor) -> tf.Tensor:
-        tiles = images.patches_by_place(frames, self.patch_size)
+        tiles = images.patches_by_place(_padded(frames, self.patch_size), self.patch_size)
         x = self.palette(tiles) if self.palette else images.scaled(tiles, *_PIXEL_RANGE)
         x = tf.reshape(x, [-1, self.patch_size**2 * (1 if self.palette else frames.shape[-1])])
         for layer in self.filters:
@@ -96,7 +110,8 @@ class Waves(keras.layers.Layer):
         count, places = self._waves.shape
         by_place = tf.reshape(x, [places, -1])
         sums = tf.matmul(by_place, self._waves, transpose_a=True, transpose_b=True)
-        return tf.reshape(sums, [-1, x.shape[-1] * count])
+        features = tf.reshape(sums, [-1, x.shape[-1] * count])
+        return self.standardize(features) if self.standardize else features
 
 
 def _cosines(places: int, count: int) -> np.ndarray:
@@ -104,10 +119,7 @@ def _cosines(places: int, count: int) -> np.ndarray:
     return np.cos(np.pi * np.outer(range(min(count, places)), np.arange(places) + 0.5) / places)
 
 
-def _check_sides(shape: Sequence[int], side: int, bindings: str) -> None:
-    height, width = shape[1:3]
-    if height % side or width % side:
-        raise UserError(
-            f"With this {bindings}, the image's sides must be multiples of {side}, not "
-            f"{height}×{width}."
-        )
+def _padded(frames: tf.Tensor, side: int) -> tf.Tensor:
+    """With black below and to the right, up to multiples of `side`."""
+    below, beside = (-size % side for size in frames.shape[1:3])
+    return tf.pad(frames, [[0, 0], [0, below], [0, beside], [0, 0]]) if below or beside else frames

@@ -10,6 +10,7 @@ from latentmdp.core.norms import TINY
 _RATE = 0.1  # The share by which each training batch moves the running statistics.
 _FLOOR = 1e-3  # Joins the variance, so that the gain is at most about 30.
 _MEMORY = 1000  # The batches that a running scale averages over.
+_MOST_UNITS = 10
 
 
 class Standardize(keras.layers.Layer):
@@ -38,7 +39,10 @@ class Standardize(keras.layers.Layer):
 
 
 class RunningScale(keras.layers.Layer):
-    """Returns the root mean square of what it was given in training, or 1 before any."""
+    """Returns the root mean square of what it was given in training, or 1 before any.
+
+    It rises at once to a tenth of any value, so that the first of some rare rewards is not huge.
+    """
 
     def __init__(self) -> None:
         super().__init__(name="scale")
@@ -53,5 +57,6 @@ class RunningScale(keras.layers.Layer):
         if training and self.trainable:
             self.batches.assign(tf.minimum(self.batches + 1, _MEMORY))
             rate = 1 / tf.convert_to_tensor(self.batches)
-            self.square.assign((1 - rate) * self.square + rate * tf.reduce_mean(tf.square(x)))
+            mean = (1 - rate) * self.square + rate * tf.reduce_mean(tf.square(x))
+            self.square.assign(tf.maximum(mean, tf.reduce_max(tf.square(x / _MOST_UNITS))))
         return self.value

@@ -44,6 +44,11 @@ class Objective:
         """Scalars that are computed only when a line is logged."""
         return {}
 
+    def holds(self, kind: type) -> bool:
+        """Whether it is of that class, or holds an objective that is."""
+        inner = (item for _, item in parts.held_by(self) if isinstance(item, Objective))
+        return isinstance(self, kind) or any(item.holds(kind) for item in inner)
+
     def layers(self) -> Iterator[tuple[str, parts.Part]]:
         """The layers and variables that it trains, with their names in a checkpoint."""
         for name, item in parts.held_by(self):

@@ -148,6 +148,12 @@ class Batch:
         # An episode that was cut short is valued at its last state.
         return total, tf.reduce_prod((self.discounts + 1 - self.mask)[:, :steps], 1)
 
+    def reward_unit(self) -> tf.Tensor | float:
+        """What the reward model's errors are measured in. In training, this batch moves it."""
+        model = self.model.reward_model
+        running = model.running if model else None
+        return self.once("reward unit", lambda: running(self.whole.reward)) if running else 1.0
+
     def encoded(self, target: bool = False) -> Encoded:
         """Under a `FrameEncoder`, the codes and latents of `whole`, with one view below another."""
 

@@ -176,7 +176,7 @@ class DeepMDP(Objective):
     def _step_terms(self, batch: Batch, view: int, step: int) -> dict[str, tf.Tensor]:
         terms, (transition, reward) = {}, self._models(batch)
         if reward:
-            unit = batch.once("reward unit", lambda: reward.unit(batch.reward))
+            unit = batch.reward_unit()
             predicted = reward(*self._reward_inputs(batch, view, step)) / unit
             earned = batch.window.reward[:, step] / unit
             terms["reward"] = latent_losses.reward_loss(predicted, earned, self._reward_norm)

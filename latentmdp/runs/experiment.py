@@ -118,9 +118,10 @@ class Experiment:
             self.interface = of_env
         else:
             raise UserError("train.env is not set. Bind it, or include a config that does.")
-        spec = self.interface.spec(settings.frame_stack)
+        spec = self.interface.spec(settings.frame_stack, given.stack_vectors and not first_format)
+        limit = (stored or self.interface).episode_steps  # An evaluation may change the env's.
         self.agent = settings.agent(
-            dataclasses.replace(spec, draws=settings.draws, offline=offline)
+            dataclasses.replace(spec, draws=settings.draws, offline=offline, episode_steps=limit)
         )
         if offline and of_env:
             self._check_env_fits_data(of_env)

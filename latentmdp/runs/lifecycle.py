@@ -166,7 +166,7 @@ def _run(
     gpus.warn_if_unused()
     if experiment.env:
         renderer.announce(experiment.env)
-    log.info("%s", experiment.interface.layout.describe(experiment.agent.spec.frame_stack))
+    log.info("%s", experiment.interface.layout.describe(experiment.agent.spec))
     if resumed:
         log.info("Resuming from %s", resumed.path.name)
     elif folder.raw_lines():

@@ -92,9 +92,8 @@ def test_with_a_trace_each_row_reads_the_rewards_to_the_end_of_its_stretch():
 
 
 def test_it_takes_any_encoder():
-    changes = "WorldModelAgent.encoder = @Encoder", "WorldModelAgent.objectives = [@DeepMDP()]"
-    changes += "Encoder.convolutions = [(4, 4, 4)]", "WorldModelAgent.starts = 1"
-    agent = helpers.build(NAME, *changes)
+    changes = "WorldModelAgent.encoder = @Encoder", "Encoder.convolutions = [(4, 4, 4)]"
+    agent = helpers.build(NAME, *changes, "WorldModelAgent.starts = 1")
     batch = helpers.as_batch(agent, helpers.random_window(agent))
     np.testing.assert_allclose(batch.all_latents(1)[:, 2], batch.latent(2, view=1), atol=1e-5)
     assert helpers.reached(agent, agent.losses) == {"critic": {"encoder", "transition", "critic"}}
@@ -111,16 +110,18 @@ def test_it_learns_from_true_states_whatever_the_frame_stack(frames):
 
 
 @pytest.mark.parametrize(
-    ("binding", "cause"),
+    ("bindings", "cause"),
     [
-        ("WorldModel.reward = None", "needs a transition model and a reward model"),
-        ("WorldModelAgent.encoder = @Encoder", "FrameCodes needs @FrameEncoder"),
-        ("ControlEnv.image_size = 20", "multiples of 8, not 20×20"),
+        (["WorldModel.reward = None"], "needs a transition model and a reward model"),
+        (
+            ["WorldModelAgent.encoder = @Encoder", "WorldModelAgent.objectives = [@FrameCodes()]"],
+            "FrameCodes needs @FrameEncoder",
+        ),
     ],
 )
-def test_what_cannot_work_is_refused(binding, cause):
+def test_what_cannot_work_is_refused(bindings, cause):
     with pytest.raises(UserError, match=cause):
-        helpers.build(NAME, binding)
+        helpers.build(NAME, *bindings)
 
 
 @pytest.fixture(scope="module")
@@ -154,6 +155,12 @@ def test_plans_and_values_from_python_and_from_an_export(run, tmp_path):
     exported = tf.saved_model.load(str(tmp_path / "export"))
     np.testing.assert_allclose(exported.plan(latent), plan.swapaxes(0, 1), atol=1e-5)
     np.testing.assert_allclose(exported.value(latent), run.value(latent), atol=1e-5)
+
+    # An action does not depend on the row that its state is in, nor on the other rows.
+    mixed = tuple(x[[1, 0, 1]] for x in both)
+    alone = [run.act(states[index]) for index in (1, 0, 1)]
+    np.testing.assert_allclose(run.act(mixed), alone, atol=1e-4)
+    np.testing.assert_allclose(exported.act(*mixed), alone, atol=1e-4)
 
 
 def test_other_agents_say_that_they_cannot_plan():

@@ -4,7 +4,7 @@ import scipy.fft
 import tensorflow as tf
 
 from latentmdp.errors import UserError
-from latentmdp.networks.frame_readers import Waves
+from latentmdp.networks.frame_readers import Squares, Waves
 from latentmdp.networks.palette import Palette
 
 
@@ -34,9 +34,13 @@ def test_the_palette_is_its_perceptron_on_rounded_colours(channels, levels):
         np.testing.assert_allclose(*pair, atol=1e-5)
 
 
-@pytest.mark.parametrize(
-    ("shape", "cause"), [((8, 6, 3), "multiples of 4, not 8×6"), ((8, 8, 4), "have 4 channels")]
-)
-def test_frames_that_the_waves_cannot_read_are_refused(shape, cause):
-    with pytest.raises(UserError, match=cause):
-        Waves()(pixels(1, *shape))
+def test_colours_that_the_palette_cannot_read_are_refused():
+    with pytest.raises(UserError, match="have 4 channels"):
+        Waves()(pixels(1, 8, 8, 4))
+
+
+@pytest.mark.parametrize("reader", [Waves, Squares])
+def test_frames_of_any_size_are_filled_up_with_black(reader):
+    frames = pixels(2, 7, 13, 3)
+    layer, whole = reader(patch_size=4), np.pad(frames, [(0, 0), (0, 1), (0, 3), (0, 0)])
+    np.testing.assert_allclose(layer(frames), layer(whole), atol=1e-6)

@@ -107,6 +107,7 @@ class ControlEnv(gymnasium.Env):
         self._unprepared = list(distractors)
         self.name = name if self._manipulates else f"{domain}_{name}"
         self.action_repeat = action_repeat
+        self.max_episode_steps = math.ceil(episode_frames / action_repeat)
         fps = 1 / (self._env.control_timestep() * action_repeat)
         self.metadata, self.render_mode = self.metadata | {"render_fps": fps}, render_mode
         self._views, self._episode_frames = views, episode_frames
