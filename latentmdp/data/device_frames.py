@@ -52,16 +52,17 @@ class DeviceFrames:
     def __init__(self, ring: Ring, spare_bytes: int) -> None:
         pixels = ring.column("pixels")
         self._ring, self._sent = ring, 0
-        self._streams, self._views = pixels.shape[1:3]
+        streams, self._views = pixels.shape[1:3]
         spare = tf.zeros([spare_bytes // 2**20, 2**20], tf.uint8)
-        shape = (len(pixels) * self._streams * self._views, *pixels.shape[3:])
+        shape = (len(pixels) * streams * self._views, *pixels.shape[3:])
         self.frames = tf.Variable(tf.zeros(shape, tf.uint8), trainable=False)
         del spare
         self.write, self.gather = kernels.compiled(self._write), kernels.compiled(self._gather)
 
-    def locate(self, ticks: np.ndarray, streams: np.ndarray, views: int) -> np.ndarray:
-        """As `Ring.read` of the pixels, but with each frame's int32 place in `frames` instead."""
-        return (self._first_view(ticks, streams)[..., None] + np.arange(views)).astype(np.int32)
+    def locate(self, rows: np.ndarray, views: int) -> np.ndarray:
+        """As `Ring.take` of the pixels, but with each frame's int32 place in `frames` instead."""
+        first = rows.astype(np.int32) * self._views
+        return np.stack([first + view for view in range(views)], -1)
 
     def newest(self) -> tuple[np.ndarray, np.ndarray]:
         """The arguments of `write` for the ring's newest tick, which the caller must then make.
@@ -82,10 +83,7 @@ class DeviceFrames:
     def _piece(self, tick: int, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         # TensorFlow may go on reading an array that it was given, so this is a copy.
         new = pixels.reshape(-1, *self.frames.shape[1:]).copy()
-        return np.array([self._first_view(tick, 0), 0, 0, 0], np.int32), new
-
-    def _first_view(self, ticks: np.ndarray | int, streams: np.ndarray | int) -> np.ndarray:
-        return np.asarray(ticks % self._ring.size * self._streams + streams) * self._views
+        return np.array([self._ring.rows(tick, 0) * self._views, 0, 0, 0], np.int32), new
 
     def _write(self, corner: tf.Tensor, new: tf.Tensor) -> None:
         self.frames.assign(keras.ops.slice_update(self.frames, corner, new))

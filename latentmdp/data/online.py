@@ -85,7 +85,7 @@ class OnlineReplay(Source):
         self._run_ticks = math.ceil(settings.num_frames / self._repeat / streams) + 1
         self._no_action = np.array(0) if spec.discrete else np.zeros(spec.actions, np.float32)
         example = self._tick([row] * streams, [self._no_action] * streams)
-        self.ring = Ring(capacity, example)
+        self.ring = Ring(capacity, {name: np.array(x) for name, x in example.items()})
         self._sampler = Sampler(self.ring, spec, streams, settings.episodes_per_block)
 
     @property
@@ -147,7 +147,7 @@ class OnlineReplay(Source):
         self._player.send(commands)
 
     def finish_tick(self) -> list[float]:
-        rows, scores = self._player.receive(), []
+        rows, scores, flags = self._player.receive(), [], []
         for stream, episode in enumerate(self._episodes):
             if episode.over:
                 self._episodes[stream] = _Episode(episode.number + 1)
@@ -158,8 +158,8 @@ class OnlineReplay(Source):
             episode.over = bool(rows[stream]["last"])
             if episode.over:
                 scores.append(episode.score)
+                flags.append(float(rows[stream]["success"]))
         # Some environments speak up only on success, so after that silence is a failure.
-        flags = [float(row["success"]) for row in rows.values() if row["last"]]
         self._flags_success |= not all(map(math.isnan, flags))
         self.successes = tuple(float(x > 0) for x in flags) if self._flags_success else ()
         self.ring.add(self._tick(list(rows.values()), self._actions))
@@ -213,10 +213,10 @@ class OnlineReplay(Source):
         episode_seed = seeds.derive(seed, "episode", stream, episode)
         return slots.Reset(episode_seed, options if has_context else None)
 
-    def _tick(self, rows: list[slots.Row], actions: Any) -> dict[str, np.ndarray]:
+    def _tick(self, rows: list[slots.Row], actions: Any) -> dict[str, Any]:
         kept = ["pixels", "context", "reward", "terminal", "last"]
         kept += ["pose"] if self._has_pose else []
-        return {name: np.array([row[name] for row in rows]) for name in kept} | {
+        return {name: [row[name] for row in rows] for name in kept} | {
             "action": np.array(actions, self._no_action.dtype),
             "episode": np.array([episode.number for episode in self._episodes], np.int32),
             "step": np.array([len(episode.actions) for episode in self._episodes], np.int32),

@@ -17,7 +17,7 @@ from latentmdp.storage.ring import Ring
 
 # Rows that are drawn from one block of episodes when partners must share their contexts.
 _GROUP = 4
-PixelReader = Callable[[np.ndarray, np.ndarray, int], np.ndarray]
+PixelReader = Callable[[np.ndarray, int], np.ndarray]
 
 
 class Draw(NamedTuple):
@@ -39,7 +39,7 @@ class Sampler:
         within: The first tick to draw from and the one after the last, in a ring that is whole.
 
     Attributes:
-        read_pixels: Maps (ticks, streams, views) to a window's `pixels`.
+        read_pixels: Maps (the ring's rows, views) to a window's `pixels`.
         lag: How many of the newest ticks are left out. With 1, a batch can be drawn a tick ahead.
     """
 
@@ -53,7 +53,7 @@ class Sampler:
     ) -> None:
         self._ring, self._spec, self._within = ring, spec, within
         self._streams, self._episodes_per_block = streams, episodes_per_block
-        self.read_pixels: PixelReader = functools.partial(ring.read, "pixels")
+        self.read_pixels: PixelReader = functools.partial(ring.take, "pixels")
         self.lag = 0
 
     def ready(self, needs: Needs) -> bool:
@@ -81,33 +81,32 @@ class Sampler:
         return Draw(self._draw_starts(rng, low, high, stream, any_stream=False), stream, group)
 
     def read(self, draw: Draw, needs: Needs) -> Window:
-        ring, stream = self._ring, draw.stream[:, None]
-        frames, length = self.frame_ticks(draw, needs)
-        states = frames[:, self._spec.frame_stack - 1 :]
-        inside = np.arange(needs.steps) < length[:, None]
-        action = ring.read("action", states[:, 1:], stream)
+        ring, (ticks, length) = self._ring, self.frame_ticks(draw, needs)
+        frames = ring.rows(ticks, draw.stream[:, None])
+        following = frames[:, self._spec.frame_stack :]
+        action = ring.take("action", following)
         if self._spec.discrete:
-            action = np.eye(self._spec.actions, dtype=np.float32)[action]
-        observed = ring.read("context", frames, stream, needs.views)
+            action = np.eye(self._spec.actions, dtype=np.float32).take(action, 0)
         return Window(
-            pixels=self.read_pixels(frames, stream, needs.views),
-            context=frame_stack.contexts(observed, self._spec),
+            pixels=self.read_pixels(frames, needs.views),
+            context=frame_stack.contexts(ring.take("context", frames, needs.views), self._spec),
             action=action,
-            reward=ring.read("reward", states[:, 1:], stream) * inside,
+            reward=ring.take("reward", following) * (np.arange(needs.steps) < length[:, None]),
             length=length.astype(np.int32),
-            terminal=ring.read("terminal", states[:, -1], draw.stream),
+            terminal=ring.take("terminal", frames[:, -1]),
             partner=partners(draw.group),
         )
 
     def frame_ticks(self, draw: Draw, needs: Needs) -> tuple[np.ndarray, np.ndarray]:
         """The tick of each frame of each window, kept inside its episode, and its length."""
         tick, stream = draw.tick[:, None], draw.stream[:, None]
-        ahead = tick + np.arange(1, needs.steps + 1)
-        ends = self._ring.read("last", ahead, stream) | self._ring.read("terminal", ahead, stream)
-        length = np.where(ends.any(1), ends.argmax(1) + 1, needs.steps)
+        ahead = self._ring.rows(tick + np.arange(1, needs.steps + 1), stream)
+        ends = self._ring.take("last", ahead) | self._ring.take("terminal", ahead)
+        ends[:, -1] = True
+        length = ends.argmax(1) + 1
         offsets = np.arange(1 - self._spec.frame_stack, needs.steps + 1)
         elapsed = self._ring.read("step", tick, stream)
-        return tick + np.clip(offsets, -elapsed, length[:, None]), length
+        return tick + np.minimum(np.maximum(offsets, -elapsed), length[:, None]), length
 
     def bounds(self, needs: Needs, ahead: int = 0) -> tuple[int, int]:
         """The ticks whose windows touch neither overwritten nor unwritten rows."""
@@ -122,7 +121,7 @@ class Sampler:
         tick, streams = np.array(self._ring.stop - 1), np.arange(self._streams)[:, None]
         elapsed = self._ring.read("step", tick, streams)
         ticks = tick + np.maximum(np.arange(1 - self._spec.frame_stack, 1), -elapsed)
-        return self.read_pixels(ticks, streams, 1)[:, :, 0]
+        return self.read_pixels(self._ring.rows(ticks, streams), 1)[:, :, 0]
 
     def _draw_starts(
         self,

@@ -1,9 +1,12 @@
 """Steps several environments, here or in worker processes, with the same results either way."""
 
 import contextlib
+import functools
 import math
 import multiprocessing.connection
 import os
+import pickle
+import select
 import signal
 import subprocess
 import sys
@@ -13,12 +16,15 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from latentmdp import stops
 from latentmdp.envs import slots
 from latentmdp.envs.recipe import Recipe
 from latentmdp.errors import RunError, UserError
 
 Commands = Mapping[int, slots.Command]
+Fields = tuple[tuple[str, str, tuple[int, ...]], ...]  # The name, type and shape of a row's arrays.
 
 
 class Pool:
@@ -98,11 +104,13 @@ class _Worker:
                 env=os.environ | {"PYTHONPATH": path},
                 start_new_session=True,
             )
+        self._replies = select.poll()  # `Connection.poll` would make a selector at each step.
+        self._replies.register(self._connection, select.POLLIN)
         self.send(factories)
 
     def send(self, message: Any) -> None:
         with contextlib.suppress(ConnectionError):  # `receive` reports it, with the cause.
-            self._connection.send(message)
+            self._connection.send_bytes(pickle.dumps(message))
 
     def receive(self) -> dict[int, slots.Row]:
         try:
@@ -116,12 +124,12 @@ class _Worker:
             raise reply
         if isinstance(reply, str):
             raise RunError(f"An environment worker failed:\n{reply}")
-        return reply
+        return {index: _unpacked(*row) for index, row in reply.items()}
 
     def _await_reply(self) -> None:
         """Time is counted in short waits, so that a job which was suspended is not called hung."""
         waited, pause = 0.0, min(self._timeout, 1)
-        while not self._connection.poll(pause):
+        while not self._replies.poll(1000 * pause):
             if (waited := waited + pause) >= self._timeout:
                 raise RunError(
                     f"The worker of {self._title}, process {self._process.pid}, hangs: it has not "
@@ -133,6 +141,22 @@ class _Worker:
         self._process.kill()
         self._process.communicate()
         self._connection.close()
+
+
+def _packed(row: slots.Row) -> tuple[Fields, bytes]:
+    """The learner reads one record several times as fast as it would unpickle each array."""
+    fields = tuple((name, x.dtype.str, x.shape) for name, x in row.items())
+    return fields, np.array(tuple(row.values()), _record(fields)).tobytes()
+
+
+def _unpacked(fields: Fields, data: bytes) -> slots.Row:
+    record = np.ndarray((), _record(fields), data)
+    return {name: record[name] for name, _, _ in fields}
+
+
+@functools.cache
+def _record(fields: Fields) -> np.dtype:
+    return np.dtype(list(fields), align=True)
 
 
 def _serve(connection: multiprocessing.connection.Connection) -> None:
@@ -150,7 +174,7 @@ def _serve(connection: multiprocessing.connection.Connection) -> None:
         host = _Local(connection.recv())
         while True:
             host.send(connection.recv())
-            connection.send(host.receive())
+            connection.send({index: _packed(row) for index, row in host.receive().items()})
     except Exception as error:
         mistake = isinstance(error, UserError)
         with contextlib.suppress(OSError):  # The parent may be gone.

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 Rows = dict[str, np.ndarray]
 
@@ -14,7 +15,7 @@ class Ring:
         """`example` is one tick: [streams, ...] for each column."""
         self.size = size
         self.stop = 0  # The next tick to be written.
-        self._example = example
+        self._example, self._streams = example, len(next(iter(example.values())))
         self.tick_bytes = sum(value.nbytes for value in example.values())
         self._columns: Rows = {}
 
@@ -34,7 +35,7 @@ class Ring:
         """The oldest tick that is still held."""
         return max(0, self.stop - self.size)
 
-    def add(self, tick: Mapping[str, np.ndarray]) -> None:
+    def add(self, tick: Mapping[str, ArrayLike]) -> None:
         for name, column in self._columns.items():
             column[self.stop % self.size] = tick[name]
         self.stop += 1
@@ -43,12 +44,23 @@ class Ring:
         """The whole array, in which a tick's row is the tick modulo `size`."""
         return self._columns[name]
 
+    def rows(self, ticks: np.ndarray | int, streams: np.ndarray | int) -> np.ndarray:
+        """The numbers of these rows, counted along each tick's streams in turn."""
+        return np.asarray(ticks % self.size * self._streams + streams)
+
+    def take(self, name: str, rows: np.ndarray, views: int | None = None) -> np.ndarray:
+        """A copy of some `rows` of a column, or of their first `views` only."""
+        column = self._columns[name]
+        flat = column.reshape(len(column) * self._streams, *column.shape[2:])
+        if views is None or views == flat.shape[1]:
+            return flat.take(rows, 0)
+        return flat[rows, :views]
+
     def read(
         self, name: str, ticks: np.ndarray, streams: np.ndarray, views: int | None = None
     ) -> np.ndarray:
-        """A copy of some rows of a column, or of their first `views` only."""
-        column = self._columns[name]
-        return (column if views is None else column[:, :, :views])[ticks % self.size, streams]
+        """As `take`, by tick and stream."""
+        return self.take(name, self.rows(ticks, streams), views)
 
     def spans(self, since: int, max_bytes: int) -> Iterator[tuple[int, int, Rows]]:
         """(start, stop, rows) for the held ticks from `since` on, in pieces, without copying."""

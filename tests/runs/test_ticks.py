@@ -41,7 +41,7 @@ def test_each_place_holds_the_rings_frame_however_seldom_it_is_asked(monkeypatch
         for _ in range(added):
             ring.add({"pixels": rng.integers(256, size=shape)})
         where = np.arange(ring.start, ring.stop)[:, None], np.arange(3)
-        places = copy.locate(*where, views)
+        places = copy.locate(ring.rows(*where), views)
         copy.write(*copy.newest())
         np.testing.assert_array_equal(
             copy.frames.numpy()[places], ring.read("pixels", *where, views)
@@ -101,7 +101,7 @@ def test_a_tick_is_one_call_with_three_transfers_and_no_branch(name, tmp_path, m
         assert [len(arguments) for _, *arguments in calls] == [2, 2, 2]
         assert len(fetches) == 3
         assert len({x[0] for x in calls}) == 1
-        program = agent._tick.programs[list(agent._tick._calls.values()).index(calls[0][0])]
+        (program,) = (x.function for x in agent._tick.programs.values() if x.call is calls[0][0])
         texts = {program.experimental_get_compiler_ir(*x[1:])(stage="hlo") for x in calls[:2]}
         assert len(texts) == 1, "XLA took the batch or the weights as constants."
         assert not re.search(r" conditional\(", texts.pop())
