@@ -156,6 +156,30 @@ class Source:
         """Ends its workers."""
 
 
+class UpdateSource(Source):
+    """A source that plays no episodes. Each of its ticks is one update."""
+
+    _ticks = 0
+
+    def open(self, agent: CompiledAgent, saved: Saved | None) -> None:
+        self._ticks = int(saved.state["ticks"]) if saved else 0
+
+    @property
+    def progress(self) -> int:
+        return self._ticks
+
+    @property
+    def updates_due(self) -> int:
+        return self._ticks + 1
+
+    def finish_tick(self) -> list[float]:
+        self._ticks += 1
+        return []
+
+    def state(self) -> dict[str, Any]:
+        return {"ticks": self._ticks}
+
+
 def draw_labelled(ring: Ring, sampler: Sampler, rng: np.random.Generator) -> Labelled:
     """States of a ring with their rewards, and with their poses if it holds those."""
     draw = sampler.draw(rng, _PROBE_ROWS, Needs())

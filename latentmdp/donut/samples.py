@@ -1,15 +1,12 @@
 """The data source of DonutWorld: samples drawn uniformly from all of its states and actions."""
 
-from typing import Any
-
 import gin
 import gymnasium
 import numpy as np
 
 from latentmdp.agents import Agent
-from latentmdp.agents.compiled import CompiledAgent
 from latentmdp.data.sampling import partners
-from latentmdp.data.source import DataSettings, Saved, Source
+from latentmdp.data.source import DataSettings, UpdateSource
 from latentmdp.envs.donut import DonutWorld, States
 from latentmdp.envs.slots import EnvFactory
 from latentmdp.errors import UserError
@@ -17,14 +14,11 @@ from latentmdp.spec import Needs, Window
 
 
 @gin.register
-class UniformSamples(Source):
+class UniformSamples(UpdateSource):
     """A tick is one update on fresh samples.
 
     Each sample counts as a frame, unless `train.num_updates` has the run counted in updates.
     """
-
-    def __init__(self) -> None:
-        self._ticks = 0
 
     def prepare(
         self,
@@ -49,20 +43,9 @@ class UniformSamples(Source):
             )
         self._settings, self._env = settings, env
 
-    def open(self, agent: CompiledAgent, saved: Saved | None) -> None:
-        self._ticks = int(saved.state["ticks"]) if saved else 0
-
     @property
     def progress(self) -> int:
         return self._ticks * (1 if self._settings.num_updates else self._settings.batch_size)
-
-    @property
-    def updates_due(self) -> int:
-        return self._ticks + 1
-
-    def finish_tick(self) -> list[float]:
-        self._ticks += 1
-        return []
 
     def sample(self, rng: np.random.Generator, size: int, needs: Needs) -> Window:
         """The window's steps are independent draws of the next state."""
@@ -80,6 +63,3 @@ class UniformSamples(Source):
             terminal=np.zeros(size, bool),
             partner=partners(np.zeros(size, int)),
         )
-
-    def state(self) -> dict[str, Any]:
-        return {"ticks": self._ticks}

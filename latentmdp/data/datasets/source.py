@@ -19,7 +19,7 @@ from latentmdp.data.datasets import finding, matching
 from latentmdp.data.datasets.flat_actions import Conventions
 from latentmdp.data.datasets.split import Split
 from latentmdp.data.sampling import Sampler
-from latentmdp.data.source import DataSettings, Labelled, Saved, Source, draw_labelled
+from latentmdp.data.source import DataSettings, Labelled, Saved, UpdateSource, draw_labelled
 from latentmdp.envs.interface import Interface
 from latentmdp.envs.observations import Reading
 from latentmdp.envs.slots import EnvFactory
@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 
 
 @gin.configurable
-class Dataset(Source):
+class Dataset(UpdateSource):
     """A tick is one update on rows of a fixed dataset. The run lasts for `train.num_updates`.
 
     Args:
@@ -71,7 +71,7 @@ class Dataset(Source):
         if not path.strip():
             raise UserError("Dataset.path is empty.")
         self._path, self._held_out = Path(path.strip()).expanduser(), held_out
-        self._max_rows, self._ticks = max_steps or math.inf, 0
+        self._max_rows = max_steps or math.inf
         self._in_order, self._check_env, self._repeat = split == "order", check_env, action_repeat
         self._conventions = Conventions(action_row, action_bounds)
         self._of_env: Interface | None = None
@@ -125,22 +125,10 @@ class Dataset(Source):
                 f"The dataset in {self._path} has changed since this run began on it{how}. "
                 "Restore it, or start again in a new folder."
             )
-        self._ticks = int(saved.state["ticks"]) if saved else 0
+        super().open(agent, saved)
 
     def move_to_device(self, agent: CompiledAgent, spare_bytes: int) -> bool:
         return device_frames.move(self._ring, self._sampler, agent, spare_bytes)
-
-    @property
-    def progress(self) -> int:
-        return self._ticks
-
-    @property
-    def updates_due(self) -> int:
-        return self._ticks + 1
-
-    def finish_tick(self) -> list[float]:
-        self._ticks += 1
-        return []
 
     def sample(self, rng: np.random.Generator, size: int, needs: Needs) -> Window:
         return self._sampler.sample(rng, size, needs)
@@ -153,7 +141,7 @@ class Dataset(Source):
         return draw_labelled(self._ring, self._measurer, rng)
 
     def state(self) -> dict[str, Any]:
-        return {"ticks": self._ticks, "checksum": self._checksum, "files": self._split.to_json()}
+        return super().state() | {"checksum": self._checksum, "files": self._split.to_json()}
 
     @functools.cached_property
     def _ring(self) -> Ring:
