@@ -15,7 +15,7 @@ from latentmdp.agents.base import Agent, Memory, ModelFactory, Step
 from latentmdp.agents.optimization import Group, Optimizers, follow
 from latentmdp.agents.planner import MPPI, Guide, Plan
 from latentmdp.core.norms import huber
-from latentmdp.core.returns import lambda_returns
+from latentmdp.core.returns import compress, expand, lambda_returns
 from latentmdp.errors import UserError
 from latentmdp.models.world_model import EncoderFactory
 from latentmdp.networks.bounded import ScaledMLP
@@ -69,6 +69,8 @@ class WorldModelAgent(Agent):
             dataset's actions, and the less this is, the more it favours the better ones.
         model_losses: Whether `@DeepMDP()` trains the model if `objectives` does not hold one.
         code_losses: The same for `@FrameCodes()`, under a `FrameEncoder`.
+        compresses_values: Whether the critics learn about the square root of a value, so that the
+            large values of long episodes are as easy to learn as small ones.
     """
 
     checks_model = has_planner = True
@@ -101,6 +103,7 @@ class WorldModelAgent(Agent):
         cloning: Weight = 0.4,
         model_losses: bool = True,
         code_losses: bool = True,
+        compresses_values: bool = True,
     ) -> None:
         if discount is None:
             discount = _discount_for(spec.episode_steps)
@@ -128,6 +131,7 @@ class WorldModelAgent(Agent):
         self._plans = {False: plans_in_training, True: plans_in_evaluation}
         self._critic_weight, self._tau = critic_weight, critic_tau
         self._trace_decay, self._soap, self._exploration = trace_decay, soap, exploration
+        self._compress, self._expand = (compress, expand) if compresses_values else (_same, _same)
         self._learning_rates = encoder_learning_rate, learning_rate
         self._schedule = (lambda x: 1 / (1 + x / halving_frames)) if halving_frames else None
 
@@ -179,7 +183,7 @@ class WorldModelAgent(Agent):
         )
         latent = tf.concat([batch.latent(), batch.imagined(1)], 0)
         q = self._kind.values(self.critic, latent, taken)
-        batch.record("world_model/q", unit * tf.reduce_mean(q))
+        batch.record("world_model/q", unit * tf.reduce_mean(self._expand(q)))
         inside = tf.concat([batch.mask[:, i] for i in both], 0)
         return {"critic": Loss(inside * huber(q - target), self._critic_weight)}
 
@@ -219,9 +223,10 @@ class WorldModelAgent(Agent):
         following = tf.stop_gradient(tf.reshape(latents, [-1, latents.shape[-1]]))
         policy, seed = self.actor(following), batch.seed("next_action")
         value = self._kind.policy_value(self.target_critic, following, policy, seed)
-        reward, value = whole.reward / unit, tf.stop_gradient(tf.reshape(value, whole.reward.shape))
-        return lambda_returns(
-            reward, value, whole.length, whole.terminal, self.discount, self._trace_decay
+        value = tf.stop_gradient(tf.reshape(self._expand(value), whole.reward.shape))
+        ends = whole.length, whole.terminal
+        return self._compress(
+            lambda_returns(whole.reward / unit, value, *ends, self.discount, self._trace_decay)
         )
 
     def _plan(self, latent: tf.Tensor, previous: tf.Tensor, seed: tf.Tensor, alike: bool) -> Plan:
@@ -232,7 +237,11 @@ class WorldModelAgent(Agent):
         """The critics' mean, in rewards."""
         assert self.model.reward_model
         mean = tf.reduce_mean(self._kind.values(self.critic, latent, action), 0)
-        return self.model.reward_model.in_rewards(mean)
+        return self.model.reward_model.in_rewards(self._expand(mean))
+
+
+def _same(x: tf.Tensor) -> tf.Tensor:
+    return x
 
 
 def _discount_for(episode_steps: int | None) -> float:

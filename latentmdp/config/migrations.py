@@ -25,6 +25,7 @@ FORMER: dict[str, Any] = {
     "SAC.views": 1,
     "Squares.standardize": False,
     "WorldModelAgent.code_losses": False,
+    "WorldModelAgent.compresses_values": False,
     "WorldModelAgent.model_losses": False,
     "train.updates_per_call": 1,
 }

@@ -4,6 +4,16 @@ import numpy as np
 import tensorflow as tf
 
 
+def compress(value: tf.Tensor) -> tf.Tensor:
+    """Near zero it changes nothing, and far from it, it is twice the root (Pohlen et al. 2018)."""
+    return 2 * value / (tf.sqrt(1 + tf.abs(value)) + 1)
+
+
+def expand(compressed: tf.Tensor) -> tf.Tensor:
+    """The inverse of `compress`."""
+    return compressed * (1 + tf.abs(compressed) / 4)
+
+
 def lambda_returns(
     reward: tf.Tensor,
     value: tf.Tensor,

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from latentmdp.core.returns import lambda_returns
+from latentmdp.core.returns import compress, expand, lambda_returns
 
 
 @pytest.mark.parametrize(
@@ -22,3 +22,9 @@ def test_returns_by_hand(length, terminal, decay, expected):
         reward, value, tf.constant([length]), tf.constant([terminal]), 0.5, decay
     )
     np.testing.assert_allclose(found[0, :length], expected)
+
+
+def test_compressed_values_are_twice_a_root_and_can_be_expanded():
+    values, compressed = tf.constant([-99.0, 0, 1e-6, 3, 399]), tf.constant([-18.0, 0, 1e-6, 2, 38])
+    np.testing.assert_allclose(compress(values), compressed, rtol=1e-6)
+    np.testing.assert_allclose(expand(compressed), values, rtol=1e-6)
