@@ -25,8 +25,7 @@ _ROUND_FRAMES = {
     "rcb_walker_small": 640,
     "rcb_plus_walker_small": 480,
     "drqv2_walker_small": 640,
-    "world_model_walker_small": 480,
-    "world_model_waves_small": 320,
+    "demo": 480,
     "deepmdp_atari_small": 6400,
     "deepmdp_atari100k_small": 1280,
 }

@@ -11,7 +11,7 @@ from latentmdp.errors import UserError
 from latentmdp.networks.bounded import ResidualTransition
 from tests import helpers
 
-NAME, WAVES = "world_model_walker_small", "world_model_waves_small"
+NAME, WAVES = "demo", "world_model_walker_small"
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,7 @@ from latentmdp.spec import Needs
 from latentmdp.storage.ring import Ring
 from tests import helpers
 
-AGENT = "world_model_walker_small"
+AGENT = "demo"
 # Two episodes of five steps. The first ends in a terminal state, and the second at a time limit.
 STEPS = [0, 1, 2, 3, 4, 5] * 2 + [0] * 6
 

@@ -226,15 +226,13 @@ def test_the_narrow_twin_differs_from_rcb_walker_only_in_sizes():
     assert len({tuple(tuple(x[1:]) for x in s["Encoder.convolutions"]) for s in (real, twin)}) == 1
 
 
-def test_the_world_model_agents_two_configs_differ_in_sizes_and_the_discount():
-    large, small = (
-        gin_files.values(operative([f"gin_configs/world_model_walker{name}.gin"]))
-        for name in ("", "_small")
-    )
-    assert large.keys() == small.keys()
-    sizes = "size", "hidden", "filters", "samples", "elites", "max_shift"  # A shift is in pixels.
-    differing = {key for key in large if large[key] != small[key] and not key.endswith(sizes)}
-    assert differing == {"train.threads", "train.cpu_config", "WorldModelAgent.discount"}
+@pytest.mark.parametrize(
+    ("task", "repeat"), [("walker_walk", 4), ("finger_spin", 4), ("cartpole_swingup", 8)]
+)
+def test_a_step_of_the_small_world_model_preset_lasts_as_long_in_every_task(task, repeat):
+    files, bindings = ["gin_configs/world_model_walker_small.gin"], [f"ControlEnv.task = {task!r}"]
+    with Experiment.read(files, bindings) as experiment:
+        assert experiment.env.action_repeat == repeat
 
 
 def test_clean_after_a_small_preset_gives_one_view_of_dm_controls_own_picture():

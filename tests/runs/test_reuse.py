@@ -10,7 +10,7 @@ from latentmdp.storage.checkpoints import Checkpoints
 from tests.faults import no_pictures  # noqa: F401
 from tests.helpers import tiny
 
-NAME = "world_model_walker_small"
+NAME = "demo"
 
 
 def untrained(folder, *bindings):

@@ -21,6 +21,7 @@ from latentmdp.ranges import Count, Positive, Range, Size, Weight
 Degrees = Annotated[float, Range(-180, 180)]
 Observation = dict[str, np.ndarray]
 _FULL_REWARD = 1 - 1e-6
+_STEP_SECONDS = 0.08 - 1e-9  # Less a little, since timesteps are rounded.
 
 
 @gin.configurable(denylist=["render_mode"])
@@ -35,7 +36,8 @@ class ControlEnv(gymnasium.Env):
     Args:
         task: One of the suite's, such as 'walker_walk', or of manipulation, such as 'reach_duplo'.
         image_size: Height and width in pixels.
-        action_repeat: Simulator frames per step. Their rewards are summed.
+        action_repeat: Simulator frames per step. Their rewards are summed. None takes as many as
+            last 0.08 simulated seconds, which is 4 for the walker and 8 for the cartpole.
         views: How many contexts each state is rendered in.
         angle_range: The lowest and highest azimuth of training, in degrees.
         eval_angles: The azimuths of evaluation, in degrees.
@@ -64,7 +66,7 @@ class ControlEnv(gymnasium.Env):
         self,
         task: str = "walker_walk",
         image_size: Annotated[int, Range(8, 2048)] = 84,
-        action_repeat: Size = 2,
+        action_repeat: Size | None = 2,
         views: Size = 2,
         angle_range: tuple[Degrees, Degrees] = (-45.0, 45.0),
         eval_angles: Sequence[Degrees] = (-45.0, -22.5, 0.0, 22.5, 45.0),
@@ -106,6 +108,7 @@ class ControlEnv(gymnasium.Env):
         self._distractors, self._static = distractors, static_distractors
         self._unprepared = list(distractors)
         self.name = name if self._manipulates else f"{domain}_{name}"
+        action_repeat = action_repeat or math.ceil(_STEP_SECONDS / self._env.control_timestep())
         self.action_repeat = action_repeat
         self.max_episode_steps = math.ceil(episode_frames / action_repeat)
         fps = 1 / (self._env.control_timestep() * action_repeat)
