@@ -131,7 +131,8 @@ class WorldModelAgent(Agent):
         self._plans = {False: plans_in_training, True: plans_in_evaluation}
         self._critic_weight, self._tau = critic_weight, critic_tau
         self._trace_decay, self._soap, self._exploration = trace_decay, soap, exploration
-        self._compress, self._expand = (compress, expand) if compresses_values else (_same, _same)
+        self._compress = compress if compresses_values else tf.identity
+        self._expand = expand if compresses_values else tf.identity
         self._learning_rates = encoder_learning_rate, learning_rate
         self._schedule = (lambda x: 1 / (1 + x / halving_frames)) if halving_frames else None
 
@@ -238,10 +239,6 @@ class WorldModelAgent(Agent):
         assert self.model.reward_model
         mean = tf.reduce_mean(self._kind.values(self.critic, latent, action), 0)
         return self.model.reward_model.in_rewards(self._expand(mean))
-
-
-def _same(x: tf.Tensor) -> tf.Tensor:
-    return x
 
 
 def _discount_for(episode_steps: int | None) -> float:

@@ -28,7 +28,7 @@ SMALL = [
 
 @gin.configurable
 class Ledge(gymnasium.Env):
-    """The actions 5, 6 and 7 pay 0, 1 and 2, but the last ends the episode. 6 is worth ten."""
+    """The actions 5, 6 and 7 pay -3, 1 and 2, but the last ends the episode. 6 is worth ten."""
 
     observation_space, action_space = spaces.Box(-1, 1, (2,)), spaces.Discrete(3, start=5)
     max_episode_steps = 10
@@ -46,7 +46,7 @@ class Ledge(gymnasium.Env):
 
     def step(self, action):
         self.time, self.phase = self.time + 1, self.phase + 0.3
-        return self.look(), self.unit * (action - 5), action == 7, self.time == 10, {}
+        return self.look(), self.unit * (-3, 1, 2)[action - 5], action == 7, self.time == 10, {}
 
 
 @gin.configurable
@@ -69,7 +69,7 @@ def registered(name, **options):
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     bindings = ["train.env = @Ledge", "train.num_frames = 1000", "train.warmup_frames = 200"]
-    bindings += ["Ledge.unit = 1000", "WorldModelAgent.learning_rate = 3e-3"]
+    bindings += ["Ledge.unit = 1000"]
     return latentmdp.fit(CONFIG, SMALL + bindings, tmp_path_factory.mktemp("run"))
 
 
@@ -82,7 +82,7 @@ def test_discrete_plans_are_the_environments_own_actions(run, tmp_path):
     state = run.observe(np.float32([0, 1]))
     assert run.plan(state)[0] == run.act(state) == 6
     rewards = [run.roll_out(run.encode(state), [action]).rewards[0] for action in (5, 6, 7)]
-    np.testing.assert_allclose(rewards, [0, 1000, 2000], atol=150)
+    np.testing.assert_allclose(rewards, [-3000, 1000, 2000], atol=300)
     assert 4000 < run.value(state) < 21_000  # Forever at γ = 0.95 is worth 20,000.
     assert evaluate.main([f"--root_dir={run.root_dir}", f"--output_dir={tmp_path}"]) == 0
 

@@ -10,10 +10,12 @@ from gymnasium import spaces
 from latentmdp.envs.layout import Layout
 from latentmdp.envs.observations import Observations, Reading
 from latentmdp.errors import UserError
+from latentmdp.spec import Spec
 from tests import toys
 from tests.toys import picture
 
 RGB = np.random.default_rng(0).integers(256, size=(12, 10, 3), dtype=np.uint8)
+ONE_FRAME = Spec((1, 1, 1), 1, views=1, context_size=0, actions=1, discrete=False)
 PLANES = RGB.transpose(2, 0, 1)
 
 
@@ -102,7 +104,7 @@ def test_vectors_are_joined_by_name_and_large_ones_are_compressed():
     found = layout(space)
     context = found.read({"speed": [5, 1 - math.e**2], "gear": 2, "pose": 0.5})["context"]
     np.testing.assert_allclose(context, [0, 1, 0, 0.5, 5, -2], rtol=1e-6)
-    assert found.describe(1) == (
+    assert found.describe(ONE_FRAME) == (
         "The agent reads `gear` as 3 numbers; `pose` as 1 number; `speed` as 2 numbers. It leaves "
         "out `mission`: it is a Text, not an array."
     )
@@ -119,4 +121,4 @@ def test_gymnasiums_stack_is_read_by_its_newest_frame():
 def test_an_unreadable_image_beside_pixels_is_left_out_with_the_reason():
     found = layout(spaces.Dict(pixels=picture(8, 8, 3), depth=spaces.Box(0, np.inf, (8, 8))))
     assert found.frame_shape == (8, 8, 3)
-    assert "It leaves out `depth`" in found.describe(1)
+    assert "It leaves out `depth`" in found.describe(ONE_FRAME)

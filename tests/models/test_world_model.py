@@ -33,10 +33,7 @@ class Adding(Transition):
 
 
 class Reading(keras.layers.Layer):
-    per_action = False
-
-    def unit(self, rewards):
-        return 1.0
+    per_action, running = False, None
 
     def call(self, latent, action):
         return latent[:, 0]

@@ -23,7 +23,9 @@ def outputs(folder):
     found = {"latents": run.encode((pixels, context))}
     actions = rng.uniform(-1, 1, (2, spec.actions))
     if folder.name != "donut":
-        found["actions"] = actions = run.act((pixels, context))
+        # One at a time, since a planner's action once depended on its row in the batch.
+        actions = np.array([run.act(state) for state in zip(pixels, context, strict=True)])
+        found["actions"] = actions
     found["imagined"], found["rewards"] = run.roll_out(found["latents"], [actions] * 2)
     return found
 

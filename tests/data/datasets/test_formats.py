@@ -97,7 +97,7 @@ def test_v_d4rls_layout_is_read_from_a_file_or_a_folder(tmp_path):
 def test_dreamers_episodes_are_read_without_their_true_states(tmp_path, old):
     np.testing.assert_allclose(transitions(write_npz(tmp_path, old)), expected([0, 1]))
     assert loaded(tmp_path).agent.spec.context_size == 0
-    assert loaded(tmp_path, "Observations.vectors = ['velocity']").agent.spec.context_size == 9
+    assert loaded(tmp_path, "Observations.vectors = ['velocity']").agent.spec.vector_size == 9
 
 
 def test_dreamers_one_hot_actions_are_discrete(tmp_path):

@@ -61,7 +61,7 @@ def learned(random_play, tmp_path_factory):
 
 def check_signposts(source):
     window = source.sample(np.random.default_rng(0), 2000, Needs())
-    level, right = window.pixels[:, :, 0].mean((2, 3, 4)), window.context[:, 0, 0, 0] > 0
+    level, right = window.pixels[:, :, 0].mean((2, 3, 4)), window.context[:, 0, 0, -1] > 0
     np.testing.assert_array_equal(window.reward[:, 0], window.action[:, 0].argmax(1) == right)
     np.testing.assert_array_equal(level[:, 2], level[:, 1] + 10)
     np.testing.assert_array_equal(window.terminal, level[:, 2] == 60)
@@ -259,6 +259,6 @@ def test_a_run_starts_from_anothers_weights(random_play, tmp_path, parts, frozen
 
 def test_weights_that_do_not_fit_are_named_with_both_shapes(random_play, tmp_path):
     wider = [f"train.init_from = '{random_play}'", "Encoder.latent_size = 9"]
-    with pytest.raises(UserError, match=r"latent/kernel: \(37, 8\) there, and \(37, 9\) here"):
+    with pytest.raises(UserError, match=r"latent/kernel: \(38, 8\) there, and \(38, 9\) here"):
         launch.train([], [*SIGNPOST, *wider], tmp_path / "run")
     assert not (tmp_path / "run").exists()
