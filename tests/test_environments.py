@@ -50,8 +50,8 @@ def test_a_vector_beside_the_image_reaches_the_agent(command, tmp_path):
 def test_a_vector_reaches_the_agent_past_an_encoder_without_dense_layers(tmp_path):
     run = fit(tmp_path, "train.env = @Signpost", "Encoder.latent_size = None", NO_UPDATES)
     stored = np.load(max(tmp_path.glob("checkpoints/checkpoint-*")))
-    assert stored["agent/head/mlp/hidden0/kernel"].shape[0] == 3 * 3 * 4 + 1
-    assert run.spec.context_size == 1
+    assert stored["agent/head/mlp/hidden0/kernel"].shape[0] == 3 * 3 * 4 + 2  # Two signs.
+    assert run.spec.context_size == 2
 
 
 def test_a_wrappers_stack_is_the_agents_stack(tmp_path):
