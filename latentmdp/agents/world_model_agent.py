@@ -61,7 +61,8 @@ class WorldModelAgent(Agent):
             discrete actions, it is the chance of a random one.
         learning_rate: Of everything but the encoder.
         encoder_learning_rate: Of the encoder.
-        soap: Whether matrices are stepped by SOAP in place of Adam. An update takes longer.
+        soap: Whether matrices are stepped by SOAP in place of Adam. An update takes longer, and
+            has branches at which the host waits for a GPU.
         halving_frames: Both rates are divided by 1 + frames / this. None keeps them fixed.
         max_shift: Random shifts of the sampled images, in pixels. None gives one for each 40 pixels
             of the shorter side.

@@ -15,7 +15,7 @@ from latentmdp.runs.experiment import Experiment
 # These parameters change what the same weights compute, and no shape need give that away.
 _MEANINGS = {
     *("pixel_range", "context_scale", "activation", "padding", "convolutions", "unit_range"),
-    *("max_std", "shrinks", "max_value", "reward_from", "normalized"),
+    *("max_std", "shrinks", "max_value", "reward_from", "normalized", "compresses_values"),
 }
 
 log = logging.getLogger(__name__)
