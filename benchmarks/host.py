@@ -20,7 +20,7 @@ from latentmdp import cli
 
 _ROUNDS = 5
 # The frames of a round, and the workers that each side may use.
-_CONFIGS = {"rcb_walker": (800, 4), "deepmdp_atari": (6400, 8), "world_model_walker": (1600, 4)}
+_CONFIGS = {"rcb_walker": (800, 4), "deepmdp_atari": (12_800, 8), "world_model_walker": (1600, 4)}
 _AS_ON_A_GPU = ["train.replay_on_device = True", "train.xla = True", "train.threads = 1"]
 
 

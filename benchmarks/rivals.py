@@ -29,7 +29,7 @@ _ROUND_FRAMES = {
     "deepmdp_atari_small": 6400,
     "deepmdp_atari100k_small": 1280,
 }
-_SHORT = ["num_frames = 208", "warmup_frames = 200", "eval_episodes = 0", "num_workers = 0"]
+_SHORT = ["num_frames = 232", "warmup_frames = 200", "eval_episodes = 0", "num_workers = 0"]
 _SHORT += ["xla = True", "batch_size = 8"]
 _SILENT = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
@@ -78,7 +78,7 @@ def start(checkout: Path, configs: Sequence[str]) -> None:
                 sys.exit(f"{config} failed in {tree}.")
         return time.perf_counter() - began
 
-    for config in configs or ["world_model_walker_small"]:
+    for config in configs or ["demo"]:
         for name, tree in {"release": checkout, "ours": ROOT}.items():
             with tempfile.TemporaryDirectory() as cache:
                 first, second, four = (seconds(tree, config, cache, runs) for runs in (1, 1, 4))
