@@ -8,7 +8,7 @@ from latentmdp.runs.experiment import Experiment
 from tests.helpers import as_batch, opened
 
 pytestmark = pytest.mark.usefixtures("untraced")
-LIGHT = ["train.num_workers = 0", "train.replay_capacity = 200"]
+LIGHT = ["train.num_workers = 0", "train.num_envs = 1", "train.replay_capacity = 200"]
 
 
 @pytest.fixture(scope="module")
