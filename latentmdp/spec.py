@@ -31,6 +31,11 @@ class Spec:
         return self.stacks_vectors * (self.frame_stack - 1) * self.vector_size
 
     @property
+    def newest_size(self) -> int:
+        """The size of one observation's context, with which a state's context ends."""
+        return self.context_size - self.older_size
+
+    @property
     def has_image(self) -> bool:
         return self.frame_shape != NO_IMAGE
 

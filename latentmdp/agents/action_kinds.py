@@ -52,7 +52,7 @@ class Continuous:
 
     def around(self, mean: tf.Tensor, std: Any, noise: tf.Tensor) -> tf.Tensor:
         """An action near a mean of actions."""
-        return tf.clip_by_value(mean + std * noise, -1, 1)
+        return self.played(mean + std * noise)
 
     def played(self, mean: tf.Tensor) -> tf.Tensor:
         """What `Agent.policy` returns for an action, or for a mean of actions."""

@@ -189,7 +189,7 @@ class Run:
         self._call(export.write, self._functions, Path(path).expanduser())
 
     def _context(self, given: ArrayLike | None, first: bool) -> np.ndarray:
-        size = self.spec.context_size - self.spec.older_size
+        size = self.spec.newest_size
         known = self._contexts[first] if size else ()
         context = known if given is None else given
         if context is None or np.shape(context) != (size,):

@@ -148,7 +148,7 @@ class Dataset(UpdateSource):
         spec, pose = self._spec, self._reader.interface.layout.pose
         row: Rows = {
             "pixels": np.zeros((spec.views, *spec.frame_shape), np.uint8),
-            "context": np.zeros((spec.views, spec.context_size - spec.older_size), np.float32),
+            "context": np.zeros((spec.views, spec.newest_size), np.float32),
             "action": np.array(0) if spec.discrete else np.zeros(spec.actions, np.float32),
             "reward": np.zeros((), np.float32),
         }
