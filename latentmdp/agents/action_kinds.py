@@ -19,11 +19,11 @@ _MOST_ADVANTAGE = 3.0  # In the exponent of a dataset's action's weight.
 
 
 @dataclasses.dataclass
-class Continuous:
-    """The policy is a squashed Gaussian, and the critics take an action beside the latent.
+class _Settings:
+    """What both kinds are given. They have the same methods, which `Continuous` describes.
 
     Attributes:
-        size: The actions' dimension.
+        size: The actions' dimension, or their number.
         pessimism: The policy is valued by the critics' mean at 0, and by their minimum at 1.
         temperature: The weight of the policy's entropy.
         cloning: The weight of a dataset's actions.
@@ -33,6 +33,10 @@ class Continuous:
     pessimism: float = 0.0
     temperature: float = 0.0
     cloning: float = 0.0
+
+
+class Continuous(_Settings):
+    """The policy is a squashed Gaussian, and the critics take an action beside the latent."""
 
     @property
     def outputs(self) -> tuple[int, int]:
@@ -92,7 +96,7 @@ class Continuous:
         return loss, -tf.reduce_mean(log_density)
 
 
-class Discrete(Continuous):
+class Discrete(_Settings):
     """The policy gives logits, and a critic gives a state's value and each action's advantage.
 
     A mean of one-hot actions is a distribution over them, so a planner can average them too.
@@ -155,6 +159,9 @@ class Discrete(Continuous):
             wanted = tf.nn.softmax(q / (self.temperature + 1e-8))
         loss, entropy = (-tf.reduce_sum(x * log_chances, -1) for x in (wanted, chances))
         return tf.reduce_mean(loss), tf.reduce_mean(entropy)
+
+
+ActionKind = Continuous | Discrete
 
 
 def _of_each_action(outputs: tf.Tensor) -> tf.Tensor:

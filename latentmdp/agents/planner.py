@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple
 import gin
 import tensorflow as tf
 
-from latentmdp.agents.action_kinds import Continuous
+from latentmdp.agents.action_kinds import ActionKind
 from latentmdp.errors import UserError
 from latentmdp.models import WorldModel
 from latentmdp.ranges import Count, Positive, Range, Size, Weight
@@ -16,7 +16,7 @@ from latentmdp.ranges import Count, Positive, Range, Size, Weight
 class Guide(NamedTuple):
     """What an agent lends to the planner. The functions take latents [rows, size]."""
 
-    kind: Continuous  # Or `Discrete`.
+    kind: ActionKind
     policy: Callable[[tf.Tensor], tf.Tensor]  # The policy's outputs.
     value: Callable[[tf.Tensor, tf.Tensor], tf.Tensor]  # The critics' value of an action.
 

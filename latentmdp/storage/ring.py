@@ -56,11 +56,9 @@ class Ring:
             return flat.take(rows, 0)
         return flat[rows, :views]
 
-    def read(
-        self, name: str, ticks: np.ndarray, streams: np.ndarray, views: int | None = None
-    ) -> np.ndarray:
+    def read(self, name: str, ticks: np.ndarray, streams: np.ndarray) -> np.ndarray:
         """As `take`, by tick and stream."""
-        return self.take(name, self.rows(ticks, streams), views)
+        return self.take(name, self.rows(ticks, streams))
 
     def spans(self, since: int, max_bytes: int) -> Iterator[tuple[int, int, Rows]]:
         """(start, stop, rows) for the held ticks from `since` on, in pieces, without copying."""

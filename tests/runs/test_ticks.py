@@ -44,7 +44,7 @@ def test_each_place_holds_the_rings_frame_however_seldom_it_is_asked(monkeypatch
         places = copy.locate(ring.rows(*where), views)
         copy.write(*copy.newest())
         np.testing.assert_array_equal(
-            copy.frames.numpy()[places], ring.read("pixels", *where, views)
+            copy.frames.numpy()[places], ring.take("pixels", ring.rows(*where), views)
         )
 
 

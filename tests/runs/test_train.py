@@ -224,6 +224,27 @@ def test_a_pair_shares_its_two_angles(fresh):
     assert (first, second) == (4, 20 if fresh else 4)
 
 
+def test_a_fresh_angle_overwrites_neither_the_joints_nor_the_past_actions():
+    def context(fresh):
+        bindings = ["train.num_frames = 200", "train.warmup_frames = 200"]
+        bindings += ["ControlEnv.proprioception = True", "ControlEnv.past_actions = 1"]
+        bindings += [f"train.fresh_contexts = {fresh}"]
+        files = ["gin_configs/rcb_walker.gin"]
+        with Experiment.read(files, [*tiny("walker"), *bindings]) as experiment:
+            source = opened(experiment)
+            for _ in range(12):
+                source.start_tick()
+                source.finish_tick()
+            return source.sample(np.random.default_rng(0), 4, Needs(views=2)).context
+
+    stored, fresh = context(False), context(True)
+    # The walker has six actions, which come last. The sine and the cosine stand before them.
+    changed = np.argwhere((stored != fresh).any((0, 1)))
+    size = stored.shape[-1]
+    assert changed.tolist() == [[1, size - 8], [1, size - 7]]
+    np.testing.assert_allclose(np.hypot(fresh[..., -8], fresh[..., -7]), 1, rtol=1e-6)
+
+
 def test_a_gpus_config_says_how_long_a_cpu_would_take_before_it_plays(caplog):
     longer = "train.num_frames = 1e9"
     with Experiment.read(
