@@ -4,6 +4,7 @@ python -m benchmarks.results.page
 """
 
 import csv
+import json
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -51,6 +52,8 @@ def text(studies: Studies) -> str:
     template = environment.get_template("page.md.jinja")
     searches = search.load(ROOT / "control/claims/search")
     given = {"published": published, "games": games, "searches": searches}
+    alone = ROOT / "atari/small/world_model_policy_alone.json"
+    given |= {"policy_alone": json.loads(alone.read_text("utf-8"))}
     given |= {"deviations": search.deviations(searches)}
     given |= {"claims": claims, "standings": standings, "latents": offline}
     groups = [runs for study in studies.values() for runs in study.values()]
