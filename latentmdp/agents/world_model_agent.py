@@ -72,6 +72,9 @@ class WorldModelAgent(Agent):
         code_losses: The same for `@FrameCodes()`, under a `FrameEncoder`.
         compresses_values: Whether the critics learn about the square root of a value, so that the
             large values of long episodes are as easy to learn as small ones.
+        huber_limit: The critics' loss is squared up to this error. A low one makes them learn a
+            median, which overlooks rare successes.
+        weight_decay: As in AdamW, for every weight.
     """
 
     checks_model = has_planner = True
@@ -105,6 +108,8 @@ class WorldModelAgent(Agent):
         model_losses: bool = True,
         code_losses: bool = True,
         compresses_values: bool = True,
+        huber_limit: Positive = 1.0,
+        weight_decay: Weight = 0.0,
     ) -> None:
         if discount is None:
             discount = _discount_for(spec.episode_steps)
@@ -130,12 +135,15 @@ class WorldModelAgent(Agent):
             ScaledMLP(hidden, of_critic, len(hidden), members=2, start=0.01) for _ in range(2)
         )
         self._plans = {False: plans_in_training, True: plans_in_evaluation}
-        self._critic_weight, self._tau = critic_weight, critic_tau
-        self._trace_decay, self._soap, self._exploration = trace_decay, soap, exploration
+        self._critic_weight, self._huber_limit, self._tau = critic_weight, huber_limit, critic_tau
+        self._trace_decay, self._exploration = trace_decay, exploration
         self._compress = compress if compresses_values else tf.identity
         self._expand = expand if compresses_values else tf.identity
         self._learning_rates = encoder_learning_rate, learning_rate
-        self._schedule = (lambda x: 1 / (1 + x / halving_frames)) if halving_frames else None
+        schedule = (lambda x: 1 / (1 + x / halving_frames)) if halving_frames else None
+        self._group = functools.partial(
+            Group, epsilon=1e-6, weight_decay=weight_decay, schedule=schedule, soap=soap
+        )
 
     def own_objectives(self, given: Sequence[Objective]) -> list[Objective]:
         of_model, of_codes = self._own_losses
@@ -187,7 +195,7 @@ class WorldModelAgent(Agent):
         q = self._kind.values(self.critic, latent, taken)
         batch.record("world_model/q", unit * tf.reduce_mean(self._expand(q)))
         inside = tf.concat([batch.mask[:, i] for i in both], 0)
-        return {"critic": Loss(inside * huber(q - target), self._critic_weight)}
+        return {"critic": Loss(inside * huber(q - target, self._huber_limit), self._critic_weight)}
 
     def actor_loss(self, batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
         """The policy's loss, and its entropy."""
@@ -197,11 +205,10 @@ class WorldModelAgent(Agent):
 
     def groups(self) -> dict[str, Group]:
         of_encoder, rate = self._learning_rates
-        group = functools.partial(Group, epsilon=1e-6, schedule=self._schedule, soap=self._soap)
         return {
-            "encoder_adam": group([self.model.encoder], of_encoder),
-            "adam": group([*self.model_parts(encoder=False), self.critic], rate),
-            "actor_adam": group([self.actor], rate, losses=()),
+            "encoder_adam": self._group([self.model.encoder], of_encoder),
+            "adam": self._group([*self.model_parts(encoder=False), self.critic], rate),
+            "actor_adam": self._group([self.actor], rate, losses=()),
         }
 
     def learn(self, batch: Batch, optimizers: Optimizers) -> None:

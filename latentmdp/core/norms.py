@@ -14,9 +14,9 @@ def safe_sqrt(x: tf.Tensor) -> tf.Tensor:
     return tf.where(zero, tf.zeros_like(x), tf.sqrt(tf.where(zero, tf.ones_like(x), x)))
 
 
-def huber(x: tf.Tensor) -> tf.Tensor:
-    """x²/2 within ±1 and |x| - 1/2 beyond, element by element."""
-    inner = tf.minimum(tf.abs(x), 1.0)
+def huber(x: tf.Tensor, limit: float = 1.0) -> tf.Tensor:
+    """x²/2 within ±`limit`, and a straight line beyond, element by element."""
+    inner = tf.minimum(tf.abs(x), limit)
     return inner * (tf.abs(x) - inner / 2)
 
 

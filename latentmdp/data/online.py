@@ -86,7 +86,9 @@ class OnlineReplay(Source):
         self._no_action = np.array(0) if spec.discrete else np.zeros(spec.actions, np.float32)
         example = self._tick([row] * streams, [self._no_action] * streams)
         self.ring = Ring(capacity, {name: np.array(x) for name, x in example.items()})
-        self._sampler = Sampler(self.ring, spec, streams, settings.episodes_per_block)
+        self._sampler = Sampler(
+            self.ring, spec, streams, settings.episodes_per_block, recency=settings.recency
+        )
 
     @property
     def progress(self) -> int:

@@ -52,8 +52,8 @@ class PrioritizedReplay(OnlineReplay):
     ) -> None:
         if not agent.gives_errors:
             raise UserError(f"PrioritizedReplay needs @C51, not {type(agent).__name__}.")
-        if settings.fresh_contexts:
-            raise UserError("PrioritizedReplay does not work with train.fresh_contexts.")
+        if settings.fresh_contexts or settings.recency:
+            raise UserError("PrioritizedReplay takes no train.fresh_contexts or train.recency.")
         if agent.needs.shared_contexts:
             raise UserError("PrioritizedReplay draws rows apart, so set RCB.pairing = 'free'.")
         super().prepare(settings, env, make_env, agent)

@@ -29,7 +29,7 @@ class Draw(NamedTuple):
 
 
 class Sampler:
-    """Draws transitions uniformly, and reads the frames around them.
+    """Draws transitions, and reads the frames around them.
 
     Args:
         ring: It may still be filling.
@@ -37,6 +37,7 @@ class Sampler:
         streams: How many the ring has.
         episodes_per_block: Consecutive episodes that share their contexts.
         within: The first tick to draw from and the one after the last, in a ring that is whole.
+        recency: A tick's chance grows as this power of its distance from the oldest. 0 is uniform.
 
     Attributes:
         read_pixels: Maps (the ring's rows, views) to a window's `pixels`.
@@ -50,8 +51,9 @@ class Sampler:
         streams: int,
         episodes_per_block: int = 1,
         within: tuple[int, int] | None = None,
+        recency: int = 0,
     ) -> None:
-        self._ring, self._spec, self._within = ring, spec, within
+        self._ring, self._spec, self._within, self._recency = ring, spec, within, recency
         self._streams, self._episodes_per_block = streams, episodes_per_block
         self.read_pixels: PixelReader = functools.partial(ring.take, "pixels")
         self.lag = 0
@@ -68,17 +70,17 @@ class Sampler:
         """With `ahead`, it draws what it will once that many more ticks have been added."""
         low, high = (np.full(size, bound) for bound in self.bounds(needs, ahead))
         stream = np.zeros(size, int)
-        tick = self._draw_starts(rng, low, high, stream, any_stream=True)
+        tick = self._draw_starts(rng, low, high, stream, anywhere=True)
         if not needs.shared_contexts:
             return Draw(tick, stream, np.zeros(size, int))
-        # Each group takes the block of a uniformly drawn row, and draws its rows uniformly from
-        # that block. Every row of the replay is therefore still as likely as any other.
+        # Each group takes the block of a row that was drawn so, and draws its rows uniformly from
+        # that block. Every block is therefore as likely as it was.
         group = np.minimum(np.arange(size) // _GROUP, max(size // _GROUP - 1, 0))
         first = slice(group[-1] + 1)
         block = self._block(tick[first], stream[first])
         edges = self._first_tick_of(np.stack([block, block + 1]), stream[first], low[0], high[0])
         (low, high), stream = edges[:, group], stream[group]
-        return Draw(self._draw_starts(rng, low, high, stream, any_stream=False), stream, group)
+        return Draw(self._draw_starts(rng, low, high, stream, anywhere=False), stream, group)
 
     def read(self, draw: Draw, needs: Needs) -> Window:
         ring, (ticks, length) = self._ring, self.frame_ticks(draw, needs)
@@ -129,13 +131,14 @@ class Sampler:
         low: np.ndarray,
         high: np.ndarray,
         stream: np.ndarray,
-        any_stream: bool,
+        anywhere: bool,
     ) -> np.ndarray:
-        """Uniform ticks that start a transition. With `any_stream`, it fills in `stream` too."""
+        """Ticks that start a transition. `anywhere` fills in `stream` and favours recent ones."""
         tick, pending = np.zeros_like(low), np.arange(len(low))
+        tries = 1 + anywhere * self._recency
         while len(pending):
-            tick[pending] = rng.integers(low[pending], high[pending])
-            if any_stream:
+            tick[pending] = rng.integers(low[pending], high[pending], (tries, len(pending))).max(0)
+            if anywhere:
                 stream[pending] = rng.integers(self._streams, size=len(pending))
             pending = pending[self._ring.read("last", tick[pending], stream[pending])]
         return tick

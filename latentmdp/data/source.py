@@ -30,6 +30,7 @@ class DataSettings(Protocol):
     batch_size: int
     updates_per_step: float
     replay_capacity: int
+    recency: int
     frame_stack: int
     num_envs: int
     num_workers: int

@@ -68,6 +68,8 @@ class Settings:
         init_frozen: Whether those parts then stay as they are.
         eval_envs: How many of a context's evaluation episodes are played at once. More is faster.
         cpu_config: For a config that is meant for a GPU, the one to suggest where there is none.
+        recency: Online replay draws this many more transitions for each row, and keeps the newest.
+            At 0 all are as likely, so that a run's first ones are learned from most often.
     """
 
     env: Callable[..., gymnasium.Env] | None = None
@@ -105,6 +107,7 @@ class Settings:
     init_frozen: bool = False
     eval_envs: Annotated[int, Range(1, 1024)] = 1
     cpu_config: str | None = None
+    recency: Annotated[int, Range(0, 1024)] = 0
 
     def __post_init__(self) -> None:
         if self.num_workers < 0:

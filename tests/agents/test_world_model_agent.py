@@ -3,6 +3,7 @@ import json
 import imageio.v3 as imageio
 import numpy as np
 import pytest
+import scipy.special
 import tensorflow as tf
 
 import latentmdp
@@ -64,15 +65,28 @@ def test_a_prediction_may_lie_inside_the_sphere_but_never_outside(shrinks, expec
     np.testing.assert_allclose(lengths, expected, atol=1e-4)
 
 
-def test_the_critics_target_lies_between_the_twins_mean_and_minimum():
-    agent = helpers.build(NAME, "WorldModelAgent.pessimism = 0.25", "WorldModelAgent.starts = 1")
+@pytest.mark.parametrize(("neighbors", "rivals"), [(True, 4 * 6), (False, 3 * 6 + 1)])
+def test_codes_that_are_all_alike_are_told_apart_by_chance(neighbors, rivals):
+    """There are four windows of six frames."""
+    agent = helpers.build(
+        NAME, f"FrameCodes.contrasts_neighbors = {neighbors}", "WorldModelAgent.starts = 1"
+    )
+    make_constant(agent.model.encoder.coder, np.ones(agent.model.encoder.code_size))
+    losses = agent.all_losses(helpers.as_batch(agent, helpers.random_window(agent)))
+    np.testing.assert_allclose(losses["code_contrast"].value, np.log(rivals), rtol=1e-5)
+
+
+@pytest.mark.parametrize("limit", [1, 3])
+def test_the_critics_target_lies_between_the_twins_mean_and_minimum(limit):
+    settings = "pessimism = 0.25", "starts = 1", f"huber_limit = {limit}"
+    agent = helpers.build(NAME, *(f"WorldModelAgent.{x}" for x in settings))
     make_constant(agent.critic, [0.0, 7.0])
     make_constant(agent.target_critic, [10.0, 2.0])
     window = helpers.random_window(agent)
     window.length[0] = 1  # Its first step is terminal, so there is no second.
     target = 0.25 * window.reward[:, :2] + agent.discount * 5 * ~window.terminal[:, None]
     gap = np.abs(np.array([0, 7])[:, None] - target.T.ravel())
-    expected = np.where(gap < 1, gap**2 / 2, gap - 0.5) * (np.arange(8) != 4)
+    expected = scipy.special.huber(limit, gap) * (np.arange(8) != 4)
     loss = agent.losses(helpers.as_batch(agent, window))["critic"].value
     np.testing.assert_allclose(loss, expected, rtol=1e-5)
 

@@ -26,7 +26,7 @@ def rows(stream, lengths):
             }
 
 
-def fill(lengths, ticks, size, block=1):
+def fill(lengths, ticks, size, block=1, recency=0):
     streams = [list(rows(stream, each))[:ticks] for stream, each in enumerate(lengths)]
     columns = [
         {name: np.stack([row[name] for row in tick]) for name in tick[0]}
@@ -36,7 +36,7 @@ def fill(lengths, ticks, size, block=1):
     ring.allocate(ticks)
     for tick in columns:
         ring.add(tick)
-    return ring, Sampler(ring, SPEC, len(lengths), block)
+    return ring, Sampler(ring, SPEC, len(lengths), block, recency=recency)
 
 
 @pytest.mark.parametrize("shared", [False, True])
@@ -70,6 +70,15 @@ def test_transitions_are_drawn_uniformly(shared):
     _, counts = np.unique(window.pixels[1::4, 2, 0, 0, 0], axis=0, return_counts=True)
     assert len(counts) == 8 + 9
     assert stats.chisquare(counts).pvalue > 0.01
+
+
+@pytest.mark.parametrize(("recency", "shares"), [(1, [1, 3, 5, 7]), (2, [1, 7, 19, 37])])
+def test_recent_transitions_are_drawn_more_often(recency, shares):
+    _, sampler = fill([[9]], ticks=5, size=20, recency=recency)
+    ticks = sampler.draw(np.random.default_rng(0), 40_000, Needs()).tick
+    np.testing.assert_allclose(
+        np.bincount(ticks) / 40_000, np.divide(shares, sum(shares)), atol=0.01
+    )
 
 
 def test_a_lost_life_ends_the_window_inside_an_episode():
