@@ -1,7 +1,6 @@
 """Losses that tie a `FrameEncoder`'s codes to the body, and its latent to those codes."""
 
 import gin
-import numpy as np
 import tensorflow as tf
 
 from latentmdp.core.norms import norm
@@ -36,8 +35,6 @@ class FrameCodes(Objective):
         temperature: Divides the cosine similarity of the contrast.
         hidden: The width of the layer that tells the action.
         steps: The last imagined step that must give its code. 1 asks it of no imagined latent.
-        contrasts_neighbors: Whether a code must also be told from the others of its own window.
-            Where the body holds still, only the distractors tell those apart.
     """
 
     def __init__(
@@ -48,11 +45,9 @@ class FrameCodes(Objective):
         temperature: Positive = 0.1,
         hidden: Size = 128,
         steps: Size = 2,
-        contrasts_neighbors: bool = True,
     ) -> None:
         self._weights = contrast_weight, action_weight, prediction_weight
         self._temperature, self._hidden, self._steps = temperature, hidden, steps
-        self._contrasts_neighbors = contrasts_neighbors
 
     def attach(self, model: WorldModel) -> None:
         if not model.codes_frames:
@@ -81,11 +76,6 @@ class FrameCodes(Objective):
         projected = unit(self.projection(tf.reshape(codes, [-1, codes.shape[-1]])))
         first, second = tf.split(projected, views)[:2]
         logits = tf.matmul(first / self._temperature, second, transpose_b=True)
-        if not self._contrasts_neighbors:
-            window = np.arange(first.shape[0]) // codes.shape[1]
-            logits = tf.where(
-                (window[:, None] == window) ^ np.eye(len(window), dtype=bool), -1e9, logits
-            )
         return tf.nn.sparse_softmax_cross_entropy_with_logits(tf.range(first.shape[0]), logits)
 
     def _action_error(self, batch: Batch, encoded: Encoded) -> tf.Tensor:

@@ -65,17 +65,6 @@ def test_a_prediction_may_lie_inside_the_sphere_but_never_outside(shrinks, expec
     np.testing.assert_allclose(lengths, expected, atol=1e-4)
 
 
-@pytest.mark.parametrize(("neighbors", "rivals"), [(True, 4 * 6), (False, 3 * 6 + 1)])
-def test_codes_that_are_all_alike_are_told_apart_by_chance(neighbors, rivals):
-    """There are four windows of six frames."""
-    agent = helpers.build(
-        NAME, f"FrameCodes.contrasts_neighbors = {neighbors}", "WorldModelAgent.starts = 1"
-    )
-    make_constant(agent.model.encoder.coder, np.ones(agent.model.encoder.code_size))
-    losses = agent.all_losses(helpers.as_batch(agent, helpers.random_window(agent)))
-    np.testing.assert_allclose(losses["code_contrast"].value, np.log(rivals), rtol=1e-5)
-
-
 @pytest.mark.parametrize("limit", [1, 3])
 def test_the_critics_target_lies_between_the_twins_mean_and_minimum(limit):
     settings = "pessimism = 0.25", "starts = 1", f"huber_limit = {limit}"
